@@ -22,25 +22,6 @@ import (
 	"simmer/slots/internal/tiers"
 )
 
-// Options sets the budgets of the tiers below the pool. The zero value keeps state in the pool alone.
-type Options struct {
-	RAMBytes int64
-	// DiskBytes is the budget of the folder Dir, for all models and servers that use it.
-	DiskBytes int64
-	Dir       string
-	// Model identifies the weights on disk. The disk tier needs it.
-	Model ModelFiles
-	// Adapters are all that requests may use, for recomputing what another engine version stored under them.
-	Adapters []*llama.Adapter
-	// NoIdleWork turns off Prepare, and the recomputing of what another engine version stored.
-	NoIdleWork bool
-	// OnDeviceLost, if set, is called when the engine has failed for good or hangs. It must not block.
-	OnDeviceLost func(error)
-	Log          *slog.Logger
-
-	hangTime time.Duration
-}
-
 // Scheduler serves requests from any number of goroutines.
 type Scheduler struct {
 	options Options
@@ -92,10 +73,7 @@ func start(engine engine, options Options) (*Scheduler, error) {
 		options: options, engine: engine, shape: shape, pool: newPool(shape.Sequences),
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
-	s.cache = tiers.Open(tiers.Options{
-		RAMBytes: options.RAMBytes, DiskBytes: options.DiskBytes, Dir: options.Dir,
-		Model: options.Model.files, Layout: shape.Layout, Engine: shape.Format, Log: options.Log, Attached: s.signal,
-	})
+	s.openTiers()
 	s.publish()
 	warmed := make(chan error)
 	go func() {

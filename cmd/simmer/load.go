@@ -2,13 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"simmer/llama"
 	"simmer/server"
@@ -69,22 +66,6 @@ func load(ctx context.Context, c *config) (_ *loaded, err error) {
 		return nil, err
 	}
 	return m, nil
-}
-
-func cacheOptions(c *config, files slots.ModelFiles, statErr error) slots.Options {
-	options := slots.Options{RAMBytes: budget(c.ramMiB, defaultRAM), Model: files, NoIdleWork: c.serving.NoIdlePrefill, OnDeviceLost: fail}
-	dir, err := c.resolveCacheDir()
-	options.Dir, options.DiskBytes = dir, budget(c.diskMiB, func() int64 { return defaultDisk(dir) })
-	if err := errors.Join(err, statErr); err != nil && options.DiskBytes > 0 {
-		slog.Warn("the disk cache is off", "cause", err)
-		options.DiskBytes = 0
-	}
-	fields := []any{"ram", humanize.IBytes(uint64(options.RAMBytes)), "disk", humanize.IBytes(uint64(options.DiskBytes))}
-	if options.DiskBytes > 0 {
-		fields = append(fields, "dir", dir)
-	}
-	slog.Info("prompt cache", fields...)
-	return options
 }
 
 func logModel(m server.Model, shape llama.Shape, askedSize int) {

@@ -1,0 +1,4 @@
+package slots
+
+// Drafting sets up speculative decoding. The zero value drafts nothing.
+type Drafting struct{}
