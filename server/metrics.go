@@ -109,8 +109,13 @@ func (snapshot schedulerCollector) Collect(out chan<- prometheus.Metric) {
 	report(counter, "simmer_pauses_total", "Requests paused because the pool was full.", float64(s.Pauses))
 	report(gauge, "simmer_cache_unsaved", "Slots and items that have yet to reach the lowest tier.", float64(s.Unsaved))
 	report(gauge, "simmer_pool_tokens", "Cells of the KV pool that are used.", float64(s.PoolTokens))
+	report(counter, "simmer_remote_uploaded_bytes_total", "State written to the remote store.", float64(s.UploadedBytes))
+	report(counter, "simmer_remote_fetched_bytes_total", "State read from the remote store.", float64(s.FetchedBytes))
+	report(counter, "simmer_remote_errors_total", "Times that the remote store was slow, absent or damaged.", float64(s.RemoteErrors))
 	byTier(counter, "simmer_cached_tokens_total", "Cached prompt tokens, by the slowest tier that their prompt needed.",
-		map[slots.Tier]int64{slots.TierPool: int64(s.FromPool), slots.TierRAM: int64(s.FromRAM), slots.TierDisk: int64(s.FromDisk)})
+		map[slots.Tier]int64{
+			slots.TierPool: int64(s.FromPool), slots.TierRAM: int64(s.FromRAM), slots.TierDisk: int64(s.FromDisk), slots.TierRemote: int64(s.FromRemote),
+		})
 	byTier(counter, "simmer_evictions_total", "Idle slots and items that had to make room.",
 		map[slots.Tier]int64{slots.TierPool: int64(s.PoolEvictions), slots.TierRAM: int64(s.RAMEvictions), slots.TierDisk: int64(s.DiskEvictions)})
 	byTier(gauge, "simmer_cache_bytes", "Bytes of a tier's budget that are used.", map[slots.Tier]int64{slots.TierRAM: s.RAMBytes, slots.TierDisk: s.DiskBytes})

@@ -65,6 +65,10 @@ func addCounters(sum, s slots.Stats) slots.Stats {
 	sum.FromPool += s.FromPool
 	sum.FromRAM += s.FromRAM
 	sum.FromDisk += s.FromDisk
+	sum.FromRemote += s.FromRemote
+	sum.UploadedBytes += s.UploadedBytes
+	sum.FetchedBytes += s.FetchedBytes
+	sum.RemoteErrors += s.RemoteErrors
 	sum.Pauses += s.Pauses
 	sum.PromptTime += s.PromptTime
 	sum.GenerateTime += s.GenerateTime

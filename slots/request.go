@@ -57,9 +57,10 @@ type Tier string
 
 // The tiers, fastest first.
 const (
-	TierPool Tier = "pool"
-	TierRAM  Tier = "ram"
-	TierDisk Tier = "disk"
+	TierPool   Tier = "pool"
+	TierRAM    Tier = "ram"
+	TierDisk   Tier = "disk"
+	TierRemote Tier = "remote"
 )
 
 // Result says how a request went.

@@ -12,7 +12,7 @@ type Counters struct {
 	IdleTokens      int
 	GeneratedTokens int
 	// These count the cached tokens of prompts, by the slowest tier that each prompt needed.
-	FromPool, FromRAM, FromDisk int
+	FromPool, FromRAM, FromDisk, FromRemote int
 	// Pauses counts the requests that had to leave a full pool and resume later.
 	Pauses int
 	// PromptTime and GenerateTime add up those of the requests' results.
@@ -30,6 +30,8 @@ func (c *Counters) countCached(tier Tier, tokens int) {
 		c.FromRAM += tokens
 	case TierDisk:
 		c.FromDisk += tokens
+	case TierRemote:
+		c.FromRemote += tokens
 	}
 }
 
@@ -59,6 +61,9 @@ type Stats struct {
 	PoolTokens int
 	// These count the idle slots and the items that had to make room.
 	PoolEvictions, RAMEvictions, DiskEvictions int
+	// These count the state that went to and came from the remote store, and the times that it failed.
+	UploadedBytes, FetchedBytes int64
+	RemoteErrors                int
 	// SecondsPerToken is the measured cost of prefill, or 0 before the first.
 	SecondsPerToken float64
 }
@@ -75,6 +80,7 @@ func (s *Scheduler) Stats() Stats {
 	usage := s.cache.Usage()
 	stats.RAMBytes, stats.DiskBytes, stats.Unsaved = usage.RAMBytes, usage.DiskBytes, stats.Unsaved+usage.Unwritten
 	stats.RAMBudget, stats.DiskBudget, stats.RAMEvictions, stats.DiskEvictions = s.options.RAMBytes, usage.DiskBudget, usage.RAMEvictions, usage.DiskEvictions
+	stats.UploadedBytes, stats.FetchedBytes, stats.RemoteErrors = usage.UploadedBytes, usage.FetchedBytes, usage.RemoteErrors
 	return stats
 }
 

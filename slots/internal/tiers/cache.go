@@ -224,13 +224,18 @@ type Usage struct {
 	// DiskBudget is 0 if the folder could not be opened.
 	DiskBudget                  int64
 	RAMEvictions, DiskEvictions int
+	UploadedBytes, FetchedBytes int64
+	RemoteErrors                int
 }
 
 // Usage reports how full the tiers are.
 func (c *Cache) Usage() Usage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	usage := Usage{c.ram.bytes, c.disk.bytes, len(c.disk.unwritten), 0, c.ram.evictions, c.disk.evictions}
+	usage := Usage{
+		RAMBytes: c.ram.bytes, DiskBytes: c.disk.bytes, Unwritten: len(c.disk.unwritten),
+		RAMEvictions: c.ram.evictions, DiskEvictions: c.disk.evictions,
+	}
 	if c.disk.folder != nil {
 		usage.DiskBudget = c.options.DiskBytes
 	}

@@ -27,7 +27,7 @@ const isMiss = (entry) => entry.cause !== "append" && entry.cause !== "new";
 const identify = (entry) => `${entry.id} ${entry.time}`;
 const total = (entries, field) => entries.reduce((sum, entry) => sum + entry[field], 0);
 
-const tierName = (name) => ({ pool: "Pool", ram: "RAM", disk: "Disk" })[name] ?? name;
+const tierName = (name) => ({ pool: "Pool", ram: "RAM", disk: "Disk", remote: "Remote" })[name] ?? name;
 const numberFormat = new Intl.NumberFormat("en");
 const formatNumber = (n) => numberFormat.format(n);
 const formatCount = (n, one, many = `${one}s`) => `${formatNumber(n)} ${n === 1 ? one : many}`;
