@@ -2,7 +2,6 @@ package slots_test
 
 import (
 	"bytes"
-	"encoding/json/v2"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -86,7 +85,7 @@ type stack struct {
 	emptyHeap uint64
 }
 
-// eachTemplate runs at each size with the model's own template and, if SIMMER_TEMPLATES has it, with Qwen3.5's.
+// eachTemplate runs at each size with the model's own template and, if SIMMER_TEMPLATES has them, with those of agents' models.
 func eachTemplate(b *testing.B, sizes []int, run func(s *stack, size int)) {
 	path := testkit.Model(b, "trained")
 	model, err := llama.Load(path, llama.ModelOptions{VocabOnly: true})
@@ -98,7 +97,7 @@ func eachTemplate(b *testing.B, sizes []int, run func(s *stack, size int)) {
 	source, err := model.Vocab().Tokenize(string(code), llama.TokenizeOptions{})
 	require.NoError(b, err)
 
-	for _, name := range []string{"own", "qwen3.5"} {
+	for _, name := range []string{"own", "qwen3.5", "gpt-oss", "gemma4", "glm5.1"} {
 		template, err := os.ReadFile(filepath.Join(os.Getenv("SIMMER_TEMPLATES"), name+".jinja"))
 		if name != "own" && err != nil {
 			continue
@@ -148,34 +147,45 @@ func (s *stack) nextTurn(messages []testkit.Object) []testkit.Object {
 	return append(messages, testkit.Message("assistant", s.text(-1, len(messages))), testkit.Message("user", s.text(-2, len(messages))))
 }
 
-// send returns the size of the prompt, once its explanation and the preparation of the next turn are done too.
-func (s *stack) send(messages []testkit.Object, warm bool) int {
-	body, err := json.Marshal(testkit.Object{"messages": messages, "max_tokens": 1, "temperature": 0})
-	require.NoError(s.b, err)
+// post returns a route's reply, once its explanation and the preparation of the next turn are done too.
+func (s *stack) post(route string, body []byte) string {
 	reply := httptest.NewRecorder()
-	s.handler.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, "/v1/chat/completions", bytes.NewReader(body)))
+	s.handler.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, route, bytes.NewReader(body)))
 	require.Equal(s.b, http.StatusOK, reply.Code, reply.Body)
-	if warm {
-		require.Less(s.b, gjson.Get(reply.Body.String(), "timings.prompt_n").Int(), int64(500))
-	}
 	s.handler.Wait()
-	return int(gjson.Get(reply.Body.String(), "usage.prompt_tokens").Int())
+	return reply.Body.String()
 }
 
-// measure reports what each of n pieces of work costs the whole process, up to when all is on disk.
+// send returns the size of the prompt.
+func (s *stack) send(messages []testkit.Object, warm bool) int {
+	reply := s.post("/v1/chat/completions", encode(testkit.Object{"messages": messages, "max_tokens": 1, "temperature": 0}))
+	if warm {
+		require.Less(s.b, gjson.Get(reply, "timings.prompt_n").Int(), int64(500))
+	}
+	return int(gjson.Get(reply, "usage.prompt_tokens").Int())
+}
+
+// settle waits until all is on disk.
+func (s *stack) settle() {
+	for stats := s.model.Scheduler.Stats(); stats.IdleWork+stats.Unsaved > 0; stats = s.model.Scheduler.Stats() {
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// measure reports what each of n pieces of work costs the whole process, up to when all is on disk, and returns the milliseconds.
 // It takes CPU time, which other processes disturb less than they do the clock.
-func (s *stack) measure(name string, n int, work func()) {
+func (s *stack) measure(name string, n int, work func()) float64 {
 	before := s.memory()
 	if s.emptyHeap == 0 {
 		s.emptyHeap = before.HeapAlloc
 	}
 	began := s.cpuTime()
 	work()
-	for stats := s.model.Scheduler.Stats(); stats.IdleWork+stats.Unsaved > 0; stats = s.model.Scheduler.Stats() {
-		time.Sleep(20 * time.Millisecond)
-	}
-	s.b.ReportMetric(1000*(s.cpuTime()-began).Seconds()/float64(n), name+"-cpu-ms")
+	s.settle()
+	milliseconds := 1000 * (s.cpuTime() - began).Seconds() / float64(n)
+	s.b.ReportMetric(milliseconds, name+"-cpu-ms")
 	s.b.ReportMetric(float64(s.memory().TotalAlloc-before.TotalAlloc)/(1<<20)/float64(n), name+"-alloc-MiB")
+	return milliseconds
 }
 
 // reportHeld reports the heap that is still in use of all that was allocated since the first measurement.
