@@ -33,6 +33,9 @@ type PlacedImage struct {
 // drawn from a hash of the image and the projector, so that comparing prompts compares images.
 func (i *Image) Tokens() []Token { return i.tokens }
 
+// IsImageToken reports whether a token of a prompt stands for a part of an image.
+func IsImageToken(token Token) bool { return token < 0 }
+
 // Cells is the image's room in the KV pool. Under M-RoPE that is more than its positions: all its cells have the first.
 func (i *Image) Cells() int { return i.cells }
 

@@ -71,10 +71,10 @@ func dryStage(s Sampling, v *Vocab) stage {
 }
 
 // NewSampler returns a sampler for the reply to prompt, in a sequence of at most contextSize tokens.
-// Negative tokens in the prompt, which stand for images, are passed over.
+// Images in the prompt are passed over.
 func (v *Vocab) NewSampler(s Sampling, prompt []Token, contextSize int) (*Sampler, error) {
-	if isImage := func(token Token) bool { return token < 0 }; slices.ContainsFunc(prompt, isImage) {
-		prompt = slices.DeleteFunc(slices.Clone(prompt), isImage)
+	if slices.ContainsFunc(prompt, IsImageToken) {
+		prompt = slices.DeleteFunc(slices.Clone(prompt), IsImageToken)
 	}
 	biases, err := v.biases(s)
 	if err := errors.Join(err, s.Validate(), v.Check(prompt)); err != nil {

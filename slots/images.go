@@ -13,12 +13,12 @@ func checkImages(r Request) (extraCells int, err error) {
 	for _, placed := range r.Images {
 		tokens := placed.Image.Tokens()
 		if placed.At < text || placed.At+len(tokens) > len(r.Prompt) || !slices.Equal(r.Prompt[placed.At:][:len(tokens)], tokens) ||
-			slices.ContainsFunc(r.Prompt[text:placed.At], isImage) {
+			slices.ContainsFunc(r.Prompt[text:placed.At], llama.IsImageToken) {
 			return 0, errImages
 		}
 		text, extraCells = placed.At+len(tokens), extraCells+placed.Image.Cells()-len(tokens)
 	}
-	if slices.ContainsFunc(r.Prompt[text:], isImage) {
+	if slices.ContainsFunc(r.Prompt[text:], llama.IsImageToken) {
 		return 0, errImages
 	}
 	return extraCells, nil
@@ -26,7 +26,7 @@ func checkImages(r Request) (extraCells int, err error) {
 
 var errImages = errors.New("the prompt's images are not where its tokens say")
 
-func isImage(token llama.Token) bool { return token < 0 }
+var isImage = llama.IsImageToken
 
 // nextImage returns the first image that does not end by pos.
 func (j *job) nextImage(pos int) (llama.PlacedImage, bool) {

@@ -38,7 +38,7 @@ type Held struct {
 
 func (r *Retained) hold(key slotKey, held Held) {
 	// An image cannot be computed again from its tokens.
-	if image := slices.IndexFunc(held.Tokens, func(token llama.Token) bool { return token < 0 }); image >= 0 {
+	if image := slices.IndexFunc(held.Tokens, llama.IsImageToken); image >= 0 {
 		held.Tokens = held.Tokens[:image]
 	}
 	within, _ := slices.BinarySearch(held.Marks, len(held.Tokens)+1)
@@ -54,11 +54,15 @@ func (r *Retained) hold(key slotKey, held Held) {
 // slotNumber wraps around, as llama-server does.
 func (b *Backend) slotNumber(id int) int { return id % max(1, b.Scheduler.Shape().Sequences) }
 
+func (b *Backend) slotKey(ctx context.Context, id int) slotKey {
+	return slotKey{Tenant(ctx), b.slotNumber(id)}
+}
+
 // Held returns what the caller's slot holds.
 func (b *Backend) Held(ctx context.Context, id int) Held {
 	b.Retained.mu.Lock()
 	defer b.Retained.mu.Unlock()
-	return b.Retained.slots[slotKey{Tenant(ctx), b.slotNumber(id)}]
+	return b.Retained.slots[b.slotKey(ctx, id)]
 }
 
 // Restore brings tokens into the caller's slot: from the cache where it has them, and else by computing them.
@@ -70,7 +74,7 @@ func (b *Backend) Restore(ctx context.Context, id int, held Held, salt string) e
 	}
 	switch n := len(held.Tokens); {
 	case n == 0:
-		b.Retained.hold(slotKey{Tenant(ctx), b.slotNumber(id)}, Held{})
+		b.Retained.hold(b.slotKey(ctx, id), Held{})
 		return nil
 	case n >= b.ContextSize():
 		return wire.Invalid("it has %d tokens, and the context takes %d", n, b.ContextSize()-1)
@@ -101,7 +105,7 @@ func (b *Backend) Erase(ctx context.Context, id int) (int, error) {
 	}
 	err := b.Scheduler.Erase(ctx, slots.Request{Namespace: held.namespace, Prompt: opening, Adapters: b.adapters(held.scales)})
 	if err == nil {
-		b.Retained.hold(slotKey{Tenant(ctx), b.slotNumber(id)}, Held{})
+		b.Retained.hold(b.slotKey(ctx, id), Held{})
 	}
 	return len(held.Tokens), err
 }
