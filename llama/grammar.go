@@ -9,10 +9,14 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"unicode/utf8"
 	"unsafe"
 )
 
-var errTooAmbiguous = fmt.Errorf("the text can be read in too many ways at once: the limit is %d", maxReadings)
+var (
+	errTooAmbiguous = fmt.Errorf("the text can be read in too many ways at once: the limit is %d", maxReadings)
+	errNotInGrammar = errors.New("no such text is in the grammar")
+)
 
 // grammar is the engine's grammar sampler, kept from the inputs on which it aborts or hangs.
 type grammar struct {
@@ -21,6 +25,9 @@ type grammar struct {
 	meter *meter
 	// broken is set once the engine has failed, after which any call into it may abort.
 	broken error
+	// asked and taken hold the engine's arguments, which would otherwise be allocated for each token.
+	asked [1]candidate
+	taken [1]Token
 }
 
 type candidate = C.llama_token_data
@@ -70,12 +77,30 @@ func (g *grammar) filter(candidates []candidate) ([]candidate, error) {
 	case tooCostly:
 		return nil, errTooAmbiguous
 	}
-	return nil, errors.New("no such text is in the grammar")
+	return nil, errNotInGrammar
+}
+
+// firstBytes is a set of the bytes that a token may start with.
+type firstBytes [256]bool
+
+func (b *firstBytes) starts(entry vocabEntry) bool {
+	return entry.piece != "" && b[entry.piece[0]] && !entry.endsGeneration
+}
+
+// deadFirstBytes returns some with which no token may come next: a test far quicker than filter.
+func (g *grammar) deadFirstBytes() (dead firstBytes) {
+	if m := g.meter; m.partial == "" && len(m.now.namedTokens) == 0 && len(m.now.list) > 0 {
+		for char := range rune(utf8.RuneSelf) {
+			dead[char] = m.step(m.now, char) == nowhere
+		}
+	}
+	return dead
 }
 
 // check returns why a token may not come next, or nil.
 func (g *grammar) check(token Token) error {
-	_, err := g.filter([]candidate{{id: C.llama_token(token)}})
+	g.asked[0] = candidate{id: C.llama_token(token)}
+	_, err := g.filter(g.asked[:])
 	return err
 }
 
@@ -84,7 +109,7 @@ func (g *grammar) accept(token Token) error {
 	if g.vocab.EndsGeneration(token) {
 		return nil
 	}
-	if !C.shim_accept(g.c, cTokens([]Token{token}), 1) {
+	if g.taken[0] = token; !C.shim_accept(g.c, cTokens(g.taken[:]), 1) {
 		return g.fail()
 	}
 	g.meter.accept(g.meter.read(token, g.vocab.Piece(token)))

@@ -33,6 +33,8 @@ type readings struct {
 	// namedTokens holds the tokens that stacks wait for, or wait for any but.
 	namedTokens map[Token]bool
 	nextByToken map[tokenStep]*readings
+	// merged is the state with one way to each of these stacks, once that is known.
+	merged *readings
 }
 
 type tokenStep struct {
@@ -97,13 +99,17 @@ func (m *meter) read(token Token, piece string) (after *readings, partial string
 func (m *meter) accept(after *readings, partial string) {
 	if m.work > maxMeterWork/4 {
 		m.forget()
+		after.merged = nil
 	}
 	m.workLimit = m.work + maxMeterWork
-	ways := map[*frame]int{}
-	for _, r := range after.list {
-		ways[r.stack] = 1
+	if after.merged == nil {
+		ways := map[*frame]int{}
+		for _, r := range after.list {
+			ways[r.stack] = 1
+		}
+		after.merged = m.state(ways)
 	}
-	m.now, m.partial = m.state(ways), partial
+	m.now, m.partial = after.merged, partial
 }
 
 func (m *meter) step(from *readings, char rune) *readings {

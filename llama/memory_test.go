@@ -9,7 +9,7 @@ import (
 	"simmer/internal/testkit"
 )
 
-func loadModel(t *testing.T, name string) *Model {
+func loadModel(t testing.TB, name string) *Model {
 	t.Helper()
 	model, err := Load(testkit.Model(t, name), ModelOptions{GPULayers: -1})
 	require.NoError(t, err)

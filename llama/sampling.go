@@ -100,8 +100,8 @@ const maxDryBreakers = 64
 // These keep every logit a number: the samplers sort them, which is undefined for a NaN.
 const (
 	maxFactor = 1e6
-	// maxBias already decides the pick, so a larger one counts as this.
-	maxBias = 1e9
+	// maxBias already decides the pick, so a larger one counts as this. The engine's sort misplaces logits of over 3e8.
+	maxBias = 1e8
 	// minTemperature is as good as greedy, so a lower one counts as 0.
 	minTemperature = 1e-10
 )

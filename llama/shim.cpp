@@ -221,17 +221,12 @@ bool shim_accept(llama_sampler *sampler, const llama_token *tokens, size_t n) {
     });
 }
 
-llama_token shim_sample(llama_sampler *chain, const float *logits, llama_token_data *scratch, int32_t n_vocab) {
-    for (llama_token id = 0; id < n_vocab; id++) {
-        scratch[id] = {id, logits[id], 0};
-    }
-    return shim_pick(chain, scratch, n_vocab);
-}
-
-llama_token shim_pick(llama_sampler *chain, llama_token_data *candidates, size_t n) {
+llama_token shim_pick(llama_sampler *chain, int32_t first, llama_token_data *candidates, size_t n, bool sorted) {
     return guarded<llama_token>(SHIM_THREW, [&] {
-        llama_token_data_array array = {candidates, n, -1, false};
-        llama_sampler_apply(chain, &array);
+        llama_token_data_array array = {candidates, n, -1, sorted};
+        for (int32_t i = first; i < llama_sampler_chain_n(chain); i++) {
+            llama_sampler_apply(llama_sampler_chain_get(chain, i), &array);
+        }
         bool picked = array.selected >= 0 && size_t(array.selected) < array.size;
         llama_token token = picked ? array.data[array.selected].id : LLAMA_TOKEN_NULL;
         // Leave those that the samplers kept at the front, and mark their end.

@@ -51,10 +51,8 @@ struct llama_sampler *shim_grammar(const struct llama_vocab *vocab, const char *
 bool shim_apply(struct llama_sampler *sampler, llama_token_data *candidates, size_t n);
 bool shim_accept(struct llama_sampler *sampler, const llama_token *tokens, size_t n);
 
-// Picks a token without accepting it; scratch holds n_vocab entries. Returns a negative number on failure.
-llama_token shim_sample(struct llama_sampler *chain, const float *logits, llama_token_data *scratch, int32_t n_vocab);
-// As shim_sample, from some of the tokens.
-llama_token shim_pick(struct llama_sampler *chain, llama_token_data *candidates, size_t n);
+// Picks a token with the chain's samplers from first on, without accepting it. Returns a negative number on failure.
+llama_token shim_pick(struct llama_sampler *chain, int32_t first, llama_token_data *candidates, size_t n, bool sorted);
 
 #ifdef __cplusplus
 }
