@@ -91,14 +91,7 @@ func examineServer(ctx context.Context, address string, keys []string, out io.Wr
 }
 
 func examineFile(ctx context.Context, c *config, name string, stdin io.Reader, out io.Writer) error {
-	var data []byte
-	var err error
-	if name == "-" {
-		name = "standard input"
-		data, err = io.ReadAll(stdin)
-	} else {
-		data, err = os.ReadFile(expandHome(name))
-	}
+	name, data, err := readInput(name, stdin)
 	if err != nil {
 		return err
 	}
@@ -120,6 +113,16 @@ func examineFile(ctx context.Context, c *config, name string, stdin io.Reader, o
 	}
 	_, err = io.WriteString(out, report.String())
 	return err
+}
+
+// readInput reads a file, or standard input for -, and returns what to call it.
+func readInput(path string, stdin io.Reader) (name string, data []byte, err error) {
+	if path == "-" {
+		data, err = io.ReadAll(stdin)
+		return "standard input", data, err
+	}
+	data, err = os.ReadFile(expandHome(path))
+	return path, data, err
 }
 
 func examineTemplate(ctx context.Context, c *config, out io.Writer) error {

@@ -18,6 +18,7 @@ var commands = map[string]func(ctx context.Context, args []string) error{
 	"cache":   manageCache,
 	"connect": connect,
 	"doctor":  doctor,
+	"bench":   benchmark,
 }
 
 const usage = `Usage:
@@ -27,6 +28,7 @@ const usage = `Usage:
   simmer cache list|verify|clear   look after the disk cache (takes --cache-dir)
   simmer connect CLIENT [URL]      print the configuration of pi, opencode, codex or claude
   simmer doctor [URL|FILE]         rank what breaks the cache, or check a template (takes -m)
+  simmer bench TARGET...           measure a GGUF file or a server, or compare them
 `
 
 func main() {

@@ -21,10 +21,11 @@ const logPath = "/cache/requests"
 
 // Fetch reads the log of a running server. The key may be empty.
 func Fetch(ctx context.Context, address, key string) (Report, error) {
-	u, err := logURL(address)
+	u, err := ServerURL(address)
 	if err != nil {
 		return Report{}, err
 	}
+	u.Path += logPath
 	status, body, err := get(ctx, u.String(), key)
 	switch {
 	case err != nil:
@@ -46,8 +47,8 @@ func Fetch(ctx context.Context, address, key string) (Report, error) {
 // ownPath is the end of a path that is the server's own. What is before it belongs to a proxy.
 var ownPath = regexp.MustCompile(`((/api)?/v1(/[a-z_/]*)?|/cache(/requests)?|/health|/metrics|/completions?|/chat/completions)?/*$`)
 
-// logURL takes a server's address as people paste it: from a browser, or from a client's settings.
-func logURL(address string) (*url.URL, error) {
+// ServerURL finds a server's root in its address as people paste it: from a browser, or from a client's settings.
+func ServerURL(address string) (*url.URL, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
@@ -58,7 +59,7 @@ func logURL(address string) (*url.URL, error) {
 	if u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("a server's URL looks like http://HOST:PORT")
 	}
-	return &url.URL{Scheme: u.Scheme, User: u.User, Host: u.Host, Path: ownPath.ReplaceAllString(u.Path, "") + logPath}, nil
+	return &url.URL{Scheme: u.Scheme, User: u.User, Host: u.Host, Path: ownPath.ReplaceAllString(u.Path, "")}, nil
 }
 
 func get(ctx context.Context, address, key string) (status int, body []byte, err error) {

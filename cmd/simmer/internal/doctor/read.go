@@ -22,6 +22,11 @@ type Request struct {
 	problem string
 }
 
+// Parts returns where the file has the request, and its route and body, or else why it has none.
+func (r Request) Parts() (place, route, body, problem string) {
+	return r.place, r.route, r.body, printable(r.problem)
+}
+
 // record is a value in a file, or the problem with what should have been one.
 type record struct {
 	offset        int

@@ -1,0 +1,193 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+
+	"simmer/cmd/simmer/internal/bench"
+	checkup "simmer/cmd/simmer/internal/doctor"
+)
+
+// mostTargets is how many have a letter in the table.
+const mostTargets = 26
+
+// targetWords is a target as it was typed: a URL, a model or a program, and flags of its own.
+type targetWords struct {
+	what  string
+	flags []string
+}
+
+func splitTargetWords(text string) (targetWords, error) {
+	what, rest, hasFlags := strings.Cut(text, " -")
+	if _, err := os.Stat(text); err == nil || !hasFlags {
+		return targetWords{what: expandHome(text)}, nil
+	}
+	flags, err := shellquote.Split("-" + rest)
+	if err != nil {
+		return targetWords{}, fmt.Errorf("the flags of %s: %w", what, err)
+	}
+	return targetWords{expandHome(strings.TrimSpace(what)), flags}, nil
+}
+
+// isModel knows a model without the extension, such as a blob in a download cache, by its being no program.
+func (t targetWords) isModel() bool {
+	if isAddress(t.what) || t.what == "simmer" {
+		return false
+	}
+	stat, err := os.Stat(t.what)
+	return hasExtension(t.what, ".gguf") || err == nil && stat.Mode().IsRegular() && stat.Mode()&0o111 == 0
+}
+
+func isStarted(t bench.Target) bool { return t.Command != nil }
+
+// resolveTargets turns the targets into URLs and commands. c is what the shared flags and the environment say.
+func (l benchLine) resolveTargets(c *config) (targets []bench.Target, err error) {
+	shared := slices.Concat(l.serverFlags...)
+	namesModel := hasFlag(shared, "-m", "-hf", "-mu")
+	typed := l.targets
+	switch {
+	case len(typed) == 0 && !c.namesModel():
+		return nil, errors.New("bench needs a GGUF file or a server's URL: simmer bench --help explains it")
+	case len(typed) == 0:
+		typed = []string{"simmer"}
+	case len(typed) > mostTargets:
+		return nil, fmt.Errorf("bench compares at most %d targets", mostTargets)
+	}
+	all := make([]targetWords, len(typed))
+	for i, text := range typed {
+		if all[i], err = splitTargetWords(text); err != nil {
+			return nil, err
+		}
+	}
+	firstModel := ""
+	if i := slices.IndexFunc(all, targetWords.isModel); i >= 0 {
+		if firstModel = all[i].what; namesModel {
+			return nil, fmt.Errorf("%s and a flag both name a model: to compare two models, give both files as targets", firstModel)
+		}
+	}
+	running := !slices.ContainsFunc(all, func(t targetWords) bool { return !isAddress(t.what) })
+	for _, words := range all {
+		var t bench.Target
+		switch {
+		case running:
+			words.flags = slices.Concat(shared, words.flags)
+			fallthrough
+		case isAddress(words.what):
+			t, err = words.running()
+		case firstModel == "" && !c.namesModel() && !hasFlag(words.flags, "-m", "-hf", "-mu"):
+			if _, err = words.program(); err == nil {
+				err = fmt.Errorf("%s needs a model: give a GGUF file as a target, or -m or -hf", words.what)
+			}
+		default:
+			t, err = words.started(firstModel, shared)
+		}
+		if err != nil {
+			return nil, err
+		}
+		t.Key, _, _ = strings.Cut(flagValue(words.flags, "--api-key"), ",")
+		if len(c.server.APIKeys) > 0 {
+			t.Key = cmp.Or(t.Key, c.server.APIKeys[0])
+		}
+		targets = append(targets, t)
+	}
+	return targets, nil
+}
+
+func (t targetWords) running() (bench.Target, error) {
+	u, err := checkup.ServerURL(t.what)
+	if err != nil {
+		return bench.Target{}, err
+	}
+	for _, word := range t.flags {
+		if strings.HasPrefix(word, "-") && !hasFlag([]string{word}, "-m", "--api-key", "--api-key-file") {
+			return bench.Target{}, fmt.Errorf("%s is running already, so %s cannot change it: a URL takes only --api-key and -m NAME", u.Redacted(), withoutSecrets([]string{word})[0])
+		}
+	}
+	model := flagValue(t.flags, "-m")
+	if stat, err := os.Stat(model); err == nil && stat.Mode().IsRegular() {
+		return bench.Target{}, fmt.Errorf("to compare %s with a server, give the file as a target, without -m", model)
+	}
+	return bench.Target{Name: u.Redacted(), Shown: u.Redacted(), URL: u.String(), Model: model}, nil
+}
+
+func (t targetWords) program() (string, error) {
+	if t.what == "simmer" || t.isModel() {
+		return os.Executable()
+	}
+	program, err := exec.LookPath(t.what)
+	if err != nil {
+		return "", fmt.Errorf("%q is not a GGUF file, a server's URL or a program: %w", t.what, errors.Unwrap(err))
+	}
+	return program, nil
+}
+
+// started returns a target that runs on its own model, or else on the one given, if any.
+func (t targetWords) started(model string, shared []string) (bench.Target, error) {
+	program, err := t.program()
+	if err != nil {
+		return bench.Target{}, err
+	}
+	shown, flags := t.what, slices.Concat(shared, t.flags)
+	if t.isModel() {
+		shown, model = "simmer", t.what
+	}
+	for _, name := range []string{"--host", "--port", "--api-prefix", "--cache-dir", "--ssl-key-file"} {
+		if hasFlag(flags, name) {
+			return bench.Target{}, fmt.Errorf("leave %s out: bench gives each server a local address, and a cache folder in $TMPDIR", name)
+		}
+	}
+	if model != "" && !hasFlag(t.flags, "-m", "-hf", "-mu") {
+		if _, err := os.Stat(model); err != nil {
+			return bench.Target{}, err
+		}
+		flags = append([]string{"-m", model}, flags...)
+	}
+	return bench.Target{
+		Name:    strings.TrimSpace(filepath.Base(shown) + " " + shellquote.Join(withoutSecrets(t.flags)...)),
+		Shown:   shellquote.Join(append([]string{shown}, withoutSecrets(flags)...)...),
+		Command: append([]string{program}, flags...),
+	}, nil
+}
+
+// spells reports whether a word is any spelling of one of the flags.
+func spells(word string, names ...string) bool {
+	spelling, _, _ := strings.Cut(word, "=")
+	f, known := findFlag(spelling)
+	return known && slices.ContainsFunc(names, func(name string) bool { return slices.Contains(f.spellings(), name) })
+}
+
+func hasFlag(words []string, names ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return spells(word, names...) })
+}
+
+// flagValue returns the last value of a flag. A target's own flags are not parsed, since another program may have others.
+func flagValue(words []string, name string) (value string) {
+	for i, word := range words {
+		if _, attached, has := strings.Cut(word, "="); has && spells(word, name) {
+			value = attached
+		} else if i+1 < len(words) && spells(word, name) {
+			value = words[i+1]
+		}
+	}
+	return value
+}
+
+func withoutSecrets(words []string) []string {
+	words = slices.Clone(words)
+	for i, word := range words {
+		if name, _, attached := strings.Cut(word, "="); attached && spells(word, "--api-key", "--hf-token") {
+			words[i] = name + "=hidden"
+		} else if i+1 < len(words) && spells(word, "--api-key", "--hf-token") {
+			words[i+1] = "hidden"
+		}
+	}
+	return words
+}
