@@ -4,6 +4,7 @@ package llama
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,7 +44,9 @@ type Context struct {
 	vocab  *Vocab
 	shape  Shape
 	// windowStub is the partial state of one token at farPosition; see dropPartial.
-	windowStub  []byte
+	windowStub []byte
+	// marked is the position whose recurrent state the scratch sequence holds during a draft.
+	marked      int
 	batch       batch
 	padding     padding
 	adapters    []ScaledAdapter
@@ -69,7 +72,12 @@ type Span struct {
 	Tokens []Token
 	// WantLogits asks for the logits that follow the last token.
 	WantLogits bool
+	// Draft is a guess at what follows the tokens, with logits after each. Settle must say how much of it stays.
+	// On a recurrent model, only one span of a batch may have one.
+	Draft []Token
 }
+
+func (s Span) size() int { return len(s.Tokens) + len(s.Draft) }
 
 // batch holds one Decode's arrays, reused so that a step allocates nothing.
 type batch struct {
@@ -77,23 +85,23 @@ type batch struct {
 	positions  []C.llama_pos
 	seqs       []C.llama_seq_id
 	wantLogits []C.int8_t
-	// lastIndex is the index of each span's last token.
+	// lastIndex is the index of each span's last token before its draft.
 	lastIndex []C.int32_t
 }
 
 func (b *batch) fill(spans []Span) {
 	*b = batch{b.tokens[:0], b.positions[:0], b.seqs[:0], b.wantLogits[:0], b.lastIndex[:0]}
 	for _, span := range spans {
-		b.tokens = append(b.tokens, span.Tokens...)
-		for i := range span.Tokens {
+		b.tokens = append(append(b.tokens, span.Tokens...), span.Draft...)
+		for i := range span.size() {
 			b.positions = append(b.positions, C.llama_pos(span.Pos+i))
 			b.seqs = append(b.seqs, C.llama_seq_id(span.Seq))
 			b.wantLogits = append(b.wantLogits, 0)
 		}
-		last := len(b.tokens) - 1
+		last := len(b.tokens) - len(span.Draft) - 1
 		b.lastIndex = append(b.lastIndex, C.int32_t(last))
-		if span.WantLogits {
-			b.wantLogits[last] = 1
+		for i := last; span.WantLogits && i < len(b.tokens); i++ {
+			b.wantLogits[i] = 1
 		}
 	}
 }
@@ -101,20 +109,23 @@ func (b *batch) fill(spans []Span) {
 // Decode appends the spans, at most BatchSize tokens in all, to their sequences.
 // After an error other than ErrNoRoom, those sequences must be cleared.
 func (c *Context) Decode(spans []Span) error {
-	total := 0
+	total, drafts := 0, 0
 	for _, span := range spans {
 		if span.Seq < 0 || span.Seq >= c.shape.Sequences || len(span.Tokens) == 0 ||
-			span.Pos < 0 || span.Pos+len(span.Tokens) > c.shape.SequenceSize {
-			return fmt.Errorf("cannot decode %d tokens at position %d of sequence %d", len(span.Tokens), span.Pos, span.Seq)
+			span.Pos < 0 || span.Pos+span.size() > c.shape.SequenceSize {
+			return fmt.Errorf("cannot decode %d tokens at position %d of sequence %d", span.size(), span.Pos, span.Seq)
 		}
-		if err := c.vocab.Check(span.Tokens); err != nil {
+		if err := cmp.Or(c.vocab.Check(span.Tokens), c.vocab.Check(span.Draft)); err != nil {
 			return err
 		}
-		total += len(span.Tokens)
+		total, drafts = total+span.size(), drafts+min(1, len(span.Draft))
 	}
 	// The engine would split a larger batch itself, and can get that wrong on a sliding-window model.
 	if total == 0 || total > c.shape.BatchSize {
 		return fmt.Errorf("a batch holds 1 to %d tokens, not %d", c.shape.BatchSize, total)
+	}
+	if c.shape.Recurrent && drafts > 0 {
+		return c.decodeRevertibly(spans, drafts)
 	}
 	if n := c.padding.tokens(spans); n > 0 {
 		err := c.decode(append(slices.Clip(spans), Span{Seq: c.scratch(), Tokens: filler[:n]}))
@@ -124,6 +135,19 @@ func (c *Context) Decode(spans []Span) error {
 		}
 	}
 	return c.decode(spans)
+}
+
+func (c *Context) decodeRevertibly(spans []Span, drafts int) error {
+	if drafts > 1 {
+		return errors.New("a recurrent model takes one draft at a time")
+	}
+	span := spans[slices.IndexFunc(spans, func(s Span) bool { return len(s.Draft) > 0 })]
+	c.mark(span.Seq, span.Pos)
+	err := c.decode(spans)
+	if err != nil {
+		c.unmark()
+	}
+	return err
 }
 
 func (c *Context) decode(spans []Span) error {
@@ -141,10 +165,16 @@ func (c *Context) decode(spans []Span) error {
 
 // Logits returns the logits of the i-th span of the last Decode, which must have
 // asked for them. They are valid until the next Decode.
-func (c *Context) Logits(i int) []float32 {
-	last := c.batch.lastIndex[i]
-	if c.batch.wantLogits[last] == 0 {
+func (c *Context) Logits(i int) []float32 { return c.logitsAt(c.batch.lastIndex[i]) }
+
+// DraftLogits returns those after the n-th token, from 0, of that span's draft.
+func (c *Context) DraftLogits(i, n int) []float32 {
+	return c.logitsAt(c.batch.lastIndex[i] + 1 + C.int32_t(n))
+}
+
+func (c *Context) logitsAt(index C.int32_t) []float32 {
+	if c.batch.wantLogits[index] == 0 {
 		panic("llama: the span did not ask for logits")
 	}
-	return unsafe.Slice((*float32)(C.llama_get_logits_ith(c.c, last)), c.vocab.Size())
+	return unsafe.Slice((*float32)(C.llama_get_logits_ith(c.c, index)), c.vocab.Size())
 }

@@ -106,6 +106,39 @@ func (c *Context) Rewind(seq, n int) error {
 	return nil
 }
 
+// Settle keeps the first n tokens of a sequence whose draft was just decoded, and returns how many it then has.
+// Recurrent state is right only for the whole draft, or else goes back to before its span. After an error, clear seq.
+func (c *Context) Settle(seq, n int) (int, error) {
+	if c.shape.Recurrent {
+		defer c.unmark()
+		if !c.Resumable(seq, n) {
+			return c.marked, c.revert(seq)
+		}
+	}
+	if !c.Resumable(seq, n) || !c.remove(seq, n, toEnd) {
+		return 0, fmt.Errorf("the state at position %d is gone", n)
+	}
+	return n, nil
+}
+
+// mark keeps the recurrent state of seq, which has n tokens. The engine copies it when seq next changes it.
+func (c *Context) mark(seq, n int) {
+	if c.marked = n; c.shape.Recurrent {
+		c.share(seq, c.scratch(), n, n)
+	}
+}
+
+func (c *Context) unmark() { c.Clear(c.scratch()) }
+
+// revert takes a recurrent sequence back to its mark.
+func (c *Context) revert(seq int) error {
+	c.share(c.scratch(), seq, c.marked, c.marked)
+	if !c.remove(seq, c.marked, toEnd) {
+		return fmt.Errorf("cannot take a sequence back to %d tokens", c.marked)
+	}
+	return nil
+}
+
 // Fork replaces dst with the first n tokens of src, sharing their blocks. If src
 // is not Resumable there, dst gets only the blocks.
 func (c *Context) Fork(src, dst, n int) error {

@@ -33,8 +33,8 @@ func (m *Model) newPadding(o ContextOptions, shape Shape) padding {
 func (p padding) tokens(spans []Span) int {
 	missing, saved := tileTokens, 0.0
 	for _, span := range spans {
-		missing -= len(span.Tokens)
-		saved += float64(span.Pos) * p.channels * (rowKernelCost*float64(len(span.Tokens)) - tiledKernelCost*tileTokens)
+		missing -= span.size()
+		saved += float64(span.Pos) * p.channels * (rowKernelCost*float64(span.size()) - tiledKernelCost*tileTokens)
 	}
 	if missing <= 0 || saved <= float64(missing)*p.weights {
 		return 0

@@ -106,6 +106,8 @@ func (snapshot schedulerCollector) Collect(out chan<- prometheus.Metric) {
 
 	report(counter, "simmer_idle_prefill_tokens_total", "Tokens prefilled in idle time, ahead of a request.", float64(s.IdleTokens))
 	report(gauge, "simmer_idle_prefills_pending", "Prompts that wait for their idle-time prefill.", float64(s.IdleWork))
+	report(counter, "simmer_draft_tokens_total", "Tokens guessed by speculative decoding.", float64(s.Drafted))
+	report(counter, "simmer_draft_tokens_accepted_total", "Guessed tokens that were right.", float64(s.Accepted))
 	report(counter, "simmer_pauses_total", "Requests paused because the pool was full.", float64(s.Pauses))
 	report(gauge, "simmer_cache_unsaved", "Slots and items that have yet to reach the lowest tier.", float64(s.Unsaved))
 	report(gauge, "simmer_pool_tokens", "Cells of the KV pool that are used.", float64(s.PoolTokens))

@@ -62,6 +62,8 @@ type Model struct {
 	// ContextShift lets a reply go on when the context is full, keeping the first Keep tokens; -1 keeps the prompt.
 	ContextShift bool
 	Keep         int
+	// DraftTypes is what status routes say of the scheduler's drafting. It is empty for none.
+	DraftTypes string
 	// SlotDir is the folder for saved slots, if any.
 	SlotDir string
 	// StabilizeTools and StabilizeVolatile change what the model sees, to keep its prefix. docs/misses.md says how.
@@ -133,7 +135,7 @@ func (m Model) defaults() infer.Params {
 	return infer.Params{
 		Sampling: m.Sampling, MaxTokens: cmp.Or(max(m.MaxTokens, 0), -1), CachePrompt: !m.NoCachePrompt, CacheReuse: m.CacheReuse,
 		ReasoningFormat: m.ReasoningFormat, ReasoningBudget: *cmp.Or(m.ReasoningBudget, new(-1)), NoReasoning: m.NoReasoning,
-		Placement:              infer.Placement{SlotID: -1, Keep: m.Keep},
+		Placement: infer.Placement{SlotID: -1, Keep: m.Keep}, DraftTypes: m.DraftTypes,
 		ReasoningBudgetMessage: m.ReasoningBudgetMessage, Stop: m.Stop, JSONSchema: jsontext.Value(m.JSONSchema),
 	}
 }

@@ -62,6 +62,8 @@ func addCounters(sum, s slots.Stats) slots.Stats {
 	sum.PromptTokens += s.PromptTokens
 	sum.IdleTokens += s.IdleTokens
 	sum.GeneratedTokens += s.GeneratedTokens
+	sum.Drafted += s.Drafted
+	sum.Accepted += s.Accepted
 	sum.FromPool += s.FromPool
 	sum.FromRAM += s.FromRAM
 	sum.FromDisk += s.FromDisk

@@ -12,7 +12,16 @@ import (
 // minSharedPrefill is the fewest tokens for which a request waits for another to prefill them.
 const minSharedPrefill = 16
 
-// admit gives slots to waiting requests in order of arrival, or else to idle-time work.
+// dueTime orders the queue: a request that must wait lets cheaper ones pass for as long as its own prefill will take, and no longer.
+func (s *Scheduler) dueTime(j *job) time.Time {
+	if len(s.queue) == 0 && s.pool.running() < len(s.pool) {
+		return j.arrivedAt
+	}
+	uncached := float64(len(j.tokens) - s.route(j).End)
+	return j.arrivedAt.Add(time.Duration(uncached * s.rates.prefill.secondsPerUnit() * float64(time.Second)))
+}
+
+// admit gives slots to waiting requests in the order in which they are due, or else to idle-time work.
 func (s *Scheduler) admit() {
 	if len(s.queue) == 0 {
 		s.admitBackground()
@@ -34,7 +43,7 @@ func (s *Scheduler) admit() {
 		if s.awaitSharedPrefill(j, route) {
 			continue
 		}
-		if running > 0 && !s.fits(j, route) {
+		if running > 0 && (!s.fits(j, route) || s.saveBesideStreams(route)) {
 			return
 		}
 		s.queue = slices.Delete(s.queue, i, i+1)

@@ -22,7 +22,8 @@ func (s *Scheduler) queueBackground(j *job) {
 }
 
 func (s *Scheduler) queueRequest(j *job) {
-	s.queue = append(s.queue, j)
+	j.due = s.dueTime(j)
+	s.requeue(j)
 	s.preemptBackground()
 	s.background = slices.DeleteFunc(s.background, j.covers)
 }
@@ -79,7 +80,7 @@ func (s *Scheduler) queueOutdated() bool {
 	request, known := s.requestIn(outdated.Namespace)
 	request.Prompt, request.Marks = outdated.Tokens, outdated.Checkpoints
 	// An image is not stored, and is encoded again when a request brings it.
-	if image := slices.IndexFunc(request.Prompt, isImage); image >= 0 {
+	if image := slices.IndexFunc(request.Prompt, llama.IsImageToken); image >= 0 {
 		request.Prompt = request.Prompt[:image]
 	}
 	if j, err := newJob(context.Background(), request, nil, s.shape); known && err == nil {

@@ -11,6 +11,8 @@ type engine interface {
 	Decode(spans []llama.Span) error
 	DecodeImage(seq, pos int, image *llama.Image) error
 	Logits(span int) []float32
+	DraftLogits(span, n int) []float32
+	Settle(seq, n int) (int, error)
 
 	Clear(seq int)
 	Wipe()

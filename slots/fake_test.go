@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,9 +16,12 @@ import (
 // fakeEngine keeps, in each cell, a hash of all that the cell was computed from. Like the
 // real engine it takes wrong state without complaint, and only its logits then differ.
 type fakeEngine struct {
-	shape    llama.Shape
-	seqs     []fakeSeq
-	out      [][]float32
+	shape llama.Shape
+	seqs  []fakeSeq
+	// out has, for each span, the logits after its tokens and after each token of its draft.
+	out [][][]float32
+	// undo is what each sequence of the last batch was before it.
+	undo     map[int]fakeSeq
 	adapters []llama.ScaledAdapter
 
 	decoded atomic.Int64
@@ -65,9 +69,10 @@ func (f *fakeEngine) Adapt(adapters []llama.ScaledAdapter) error {
 	return nil
 }
 
-func (f *fakeEngine) Warm() error               { return nil }
-func (f *fakeEngine) Logits(span int) []float32 { return f.out[span] }
-func (f *fakeEngine) Clear(seq int)             { f.seqs[seq] = fakeSeq{} }
+func (f *fakeEngine) Warm() error                       { return nil }
+func (f *fakeEngine) Logits(span int) []float32         { return f.out[span][0] }
+func (f *fakeEngine) DraftLogits(span, n int) []float32 { return f.out[span][n+1] }
+func (f *fakeEngine) Clear(seq int)                     { f.seqs[seq] = fakeSeq{} }
 
 func (f *fakeEngine) DecodeImage(int, int, *llama.Image) error { return errors.ErrUnsupported }
 
@@ -99,7 +104,7 @@ func (f *fakeEngine) Decode(spans []llama.Span) error {
 		if span.Pos != len(f.seqs[span.Seq].cells) {
 			return fmt.Errorf("position %d does not follow %d cells", span.Pos, len(f.seqs[span.Seq].cells))
 		}
-		total += len(span.Tokens)
+		total += len(span.Tokens) + len(span.Draft)
 	}
 	if total > f.shape.BatchSize {
 		return errors.New("the batch is too large")
@@ -108,11 +113,28 @@ func (f *fakeEngine) Decode(spans []llama.Span) error {
 		return llama.ErrNoRoom
 	}
 	f.decoded.Add(int64(total))
-	f.out = f.out[:0]
+	f.out, f.undo = f.out[:0], map[int]fakeSeq{}
 	for _, span := range spans {
-		f.out = append(f.out, f.extend(&f.seqs[span.Seq], span.Tokens))
+		seq := &f.seqs[span.Seq]
+		f.undo[span.Seq] = *seq
+		out := [][]float32{f.extend(seq, span.Tokens)}
+		for i := range span.Draft {
+			window := seq.partial
+			if out = append(out, f.extend(seq, span.Draft[i:i+1])); !f.shape.Recurrent {
+				maps.Copy(seq.partial, window)
+			}
+		}
+		f.out = append(f.out, out)
 	}
 	return nil
+}
+
+func (f *fakeEngine) Settle(seq, n int) (int, error) {
+	if !f.Resumable(seq, n) {
+		f.seqs[seq] = f.undo[seq]
+		return len(f.seqs[seq].cells), nil
+	}
+	return n, f.Truncate(seq, n)
 }
 
 func (f *fakeEngine) extend(seq *fakeSeq, tokens []llama.Token) []float32 {

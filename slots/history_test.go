@@ -44,7 +44,7 @@ type call struct {
 }
 
 func (h *history) run(rounds int) {
-	h.options.Log = slog.New(slog.DiscardHandler)
+	h.options.Log, h.options.Drafting.NGrams = slog.New(slog.DiscardHandler), true
 	h.start()
 	defer h.stop()
 	for range rounds {
@@ -77,6 +77,8 @@ func (h *history) start() {
 
 func (h *history) stop() {
 	stats := h.scheduler.Stats()
+	h.counters.Drafted += stats.Drafted
+	h.counters.Accepted += stats.Accepted
 	h.counters.FromPool += stats.FromPool
 	h.counters.FromRAM += stats.FromRAM
 	h.counters.FromDisk += stats.FromDisk
@@ -109,6 +111,11 @@ func (h *history) nextCall() *call {
 	messages[0] = messages[0][:min(len(messages[0]), h.longest)]
 
 	c := &call{request: turns(messages...), reply: script{reply: testkit.Tokens(h.random, 1+h.random.IntN(40))}}
+	// Replies quote the prompt, so that drafts are right and then wrong.
+	for range h.random.IntN(3) {
+		quote := c.request.Prompt[h.random.IntN(len(c.request.Prompt)):]
+		copy(c.reply.reply[h.random.IntN(len(c.reply.reply)):], quote[:h.random.IntN(min(len(quote), 30))])
+	}
 	c.request.NoCache = h.random.IntN(20) == 0
 	if h.random.IntN(10) == 0 {
 		c.request.ReuseChunk = 8
@@ -147,7 +154,7 @@ func (h *history) check(c *call) {
 		require.Len(h.t, c.reply.logits, len(c.reply.reply))
 	}
 	if n := len(c.reply.logits); n > 0 && c.request.ReuseChunk == 0 {
-		for _, i := range slices.Compact([]int{0, n - 1}) {
+		for _, i := range slices.Compact([]int{0, n / 2, n - 1}) {
 			cold := h.cold(slices.Concat(c.request.Prompt, c.reply.reply[:i]))
 			h.worst, h.compared = max(h.worst, testkit.Distance(cold, c.reply.logits[i])), h.compared+1
 		}
@@ -223,11 +230,14 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 		} {
 			h := realHistory(t, kind, run.kvType, uint64(seed), onDisk(t, run.ram, run.disk), func(e engine) engine { return e })
 			require.Less(t, h.worst, run.tolerance)
+			total.Drafted += h.counters.Drafted
+			total.Accepted += h.counters.Accepted
 			total.FromPool += h.counters.FromPool
 			total.FromRAM += h.counters.FromRAM
 			total.FromDisk += h.counters.FromDisk
 		}
 		require.Positive(t, min(total.FromPool, total.FromRAM, total.FromDisk), "a tier went untested")
+		require.Positive(t, min(total.Accepted, total.Drafted-total.Accepted), "drafts went untested")
 	})
 }
 

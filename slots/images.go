@@ -26,8 +26,6 @@ func checkImages(r Request) (extraCells int, err error) {
 
 var errImages = errors.New("the prompt's images are not where its tokens say")
 
-var isImage = llama.IsImageToken
-
 // nextImage returns the first image that does not end by pos.
 func (j *job) nextImage(pos int) (llama.PlacedImage, bool) {
 	for _, placed := range j.Images {

@@ -28,6 +28,7 @@ type slot struct {
 	checkpoints []int
 	// parked are the moved chunks, ascending, that wait for the tokens before them to be decoded.
 	parked []llama.Chunk
+	drafts drafts
 
 	// These describe the last job, for when the slot is idle.
 	score     float64
@@ -51,6 +52,11 @@ func (s *slot) exact() tiers.Key {
 
 // ready reports whether the slot has a job, and its state in place.
 func (s *slot) ready() bool { return s.job != nil && s.restore == nil }
+
+// streams reports whether the slot's job has begun its reply, and has only its newest token to decode.
+func (s *slot) streams() bool {
+	return s.ready() && s.job.generated > 0 && len(s.tokens) == len(s.job.tokens)-1
+}
 
 // serves reports whether j may take state from the slot.
 func (s *slot) serves(j *job) bool {

@@ -81,12 +81,12 @@ func (s *Scheduler) restart(slot *slot, limit int) {
 	s.requeue(j)
 }
 
-// requeue puts a job back in its place by arrival.
+// requeue puts a job back in its place.
 func (s *Scheduler) requeue(j *job) {
 	if j.isBackground() {
 		s.background = slices.Insert(s.background, 0, j)
 		return
 	}
-	at, _ := slices.BinarySearchFunc(s.queue, j, func(a, b *job) int { return cmp.Compare(a.id, b.id) })
+	at, _ := slices.BinarySearchFunc(s.queue, j, func(a, b *job) int { return cmp.Or(a.due.Compare(b.due), cmp.Compare(a.id, b.id)) })
 	s.queue = slices.Insert(s.queue, at, j)
 }

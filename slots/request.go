@@ -36,6 +36,8 @@ type Request struct {
 	Adapters []llama.ScaledAdapter
 	// Shift is nil for a reply that ends when the context is full.
 	Shift *Shift
+	// MaxTokens, if above 0, is the most that the generator will take. Drafts keep within it.
+	MaxTokens int
 	// Progress, if set, is told after each batch of the prefill how many tokens of the prompt are in place.
 	// It runs on the scheduler's goroutine, so it must not block.
 	Progress func(tokens int)
@@ -74,6 +76,8 @@ type Result struct {
 	// Computed is how many tokens the slot held at the end, and Tokens are those.
 	Computed int
 	Tokens   []llama.Token
+	// Drafted counts the guessed tokens that were decoded, and Accepted those that were right.
+	Drafted, Accepted int
 	// Truncated means that the context was full, so that generation stopped or shifted.
 	Truncated bool
 	// QueueTime runs until admission, PromptTime from there to the first token, and GenerateTime to the last.
@@ -103,6 +107,8 @@ type job struct {
 	// follows is the prompt that idle-time work comes after, if any.
 	follows []llama.Token
 
+	// due orders the queue.
+	due time.Time
 	// lastBatch numbers the last batch that the job was in.
 	lastBatch    int
 	generated    int
@@ -126,7 +132,7 @@ func newJob(ctx context.Context, request Request, generator Generator, shape lla
 		return nil, errors.New("the model can only embed")
 	case strings.Contains(request.Namespace, "\n"):
 		return nil, errors.New("a namespace has one line")
-	case generator != nil && isImage(request.Prompt[len(request.Prompt)-1]):
+	case generator != nil && llama.IsImageToken(request.Prompt[len(request.Prompt)-1]):
 		return nil, errors.New("a prompt must end in text")
 	case len(request.Images) > 0:
 		request.ReuseChunk, request.Shift = 0, nil

@@ -3,6 +3,7 @@ package slots
 import (
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"simmer/slots/internal/tiers"
@@ -33,9 +34,9 @@ var errSliceOver = errors.New("the time for saving is over")
 
 // save offers an idle slot's state to the lower tiers, for about limit. The slot
 // stays unsaved if trying again would store more.
-func (s *Scheduler) save(slot *slot, patience, limit time.Duration) {
+func (s *Scheduler) save(slot *slot, patience, limit time.Duration) (sliceOver bool) {
 	if !slot.unsaved {
-		return
+		return false
 	}
 	start, exported := time.Now(), false
 	deposit := tiers.Deposit{Key: slot.exact(), Score: slot.score, Patience: patience}
@@ -54,6 +55,19 @@ func (s *Scheduler) save(slot *slot, patience, limit time.Duration) {
 	if err != nil && !slot.unsaved && !errors.Is(err, tiers.ErrFull) {
 		s.options.Log.Warn("cannot store a slot's state", "cause", err)
 	}
+	return errors.Is(err, errSliceOver)
+}
+
+// saveBesideStreams does for about the time of a step what placing a request would do all at once, so that
+// running streams go on meanwhile. It reports whether more is left.
+func (s *Scheduler) saveBesideStreams(r route) (more bool) {
+	if !slices.ContainsFunc(s.pool, (*slot).streams) {
+		return false
+	}
+	return slices.ContainsFunc(s.pool, func(slot *slot) bool {
+		goesOn := slot == r.source && r.pooled == len(slot.tokens)
+		return slot.job == nil && !goesOn && s.save(slot, 0, max(s.lastStep, saveSlice))
+	})
 }
 
 // saveIdle saves a little of what the idle slots hold, and returns when to call it again.

@@ -42,17 +42,22 @@ type Scheduler struct {
 
 	// The rest belongs to the scheduler's goroutine.
 	pool pool
-	// queue is the waiting requests, oldest first; background is idle-time work, next first.
+	// queue is the waiting requests, first due first; background is idle-time work, next first.
 	queue      []*job
 	background []*job
 	// congested stops admissions from when the pool overflows until a request ends.
-	congested bool
-	jobs      int
-	counters  Counters
-	evictions int
-	rates     rates
-	spans     []llama.Span
-	lastStep  time.Duration
+	congested  bool
+	jobs       int
+	counters   Counters
+	evictions  int
+	rates      rates
+	spans      []llama.Span
+	lastStep   time.Duration
+	chunkRates chunkRates
+	draftCost  draftCost
+	// guesses has one for each span, if the batch is one that could have drafts. draftingJobs tells their jobs from others.
+	guesses      []*guess
+	draftingJobs int
 	// adapters are those of the next batch, since adaptedAt.
 	adapters  []llama.ScaledAdapter
 	adaptedAt time.Time
@@ -103,7 +108,7 @@ func (s *Scheduler) Run(ctx context.Context, request Request, generator Generato
 	if err != nil {
 		return Result{}, err
 	}
-	s.cache.Refresh()
+	defer s.lookUp(j)()
 	if !s.submit(j) {
 		return Result{}, ErrClosed
 	}
@@ -283,7 +288,7 @@ func (s *Scheduler) shutDown(ctx context.Context) {
 		}
 	}
 	for _, slot := range s.pool {
-		for s.options.DiskBytes > 0 && slot.unsaved && ctx.Err() == nil {
+		for s.options.outlives() && slot.unsaved && ctx.Err() == nil {
 			s.saveNow(slot)
 		}
 	}

@@ -107,28 +107,6 @@ func TestRequestsThatArriveTogetherShareOnePrefill(t *testing.T) {
 	}
 }
 
-func TestTheQueueIsServedInOrder(t *testing.T) {
-	fake := newFake("dense", 8192)
-	fake.shape.Sequences = 1
-	r := newRig(t, fake, Options{})
-	batches, release := r.hold()
-	var order []int
-	var all []<-chan outcome
-	for i := range 6 {
-		reply := &script{reply: []llama.Token{1}, onToken: func() { order = append(order, i) }}
-		all = append(all, r.send(t.Context(), turns(words(uint64(i), 600-i*90)), reply))
-		if i == 0 {
-			<-batches
-		}
-		r.waitFor(func(s Stats) bool { return s.Waiting == i })
-	}
-	release()
-	for _, done := range all {
-		require.NoError(t, (<-done).err)
-	}
-	require.Equal(t, []int{0, 1, 2, 3, 4, 5}, order)
-}
-
 func TestPlanBatch(t *testing.T) {
 	want := func(slot, arrival, tokens int) demand { return demand{slot, arrival, tokens, tokens} }
 	shares := func(budget int, demands ...demand) map[int]int {

@@ -11,6 +11,8 @@ type Counters struct {
 	PromptTokens    int
 	IdleTokens      int
 	GeneratedTokens int
+	// Drafted and Accepted add up those of the requests' results.
+	Drafted, Accepted int
 	// These count the cached tokens of prompts, by the slowest tier that each prompt needed.
 	FromPool, FromRAM, FromDisk, FromRemote int
 	// Pauses counts the requests that had to leave a full pool and resume later.

@@ -66,12 +66,11 @@ func (s *Scheduler) step() {
 	if len(s.spans) == 0 {
 		return
 	}
-	start := time.Now()
-	err := s.engine.Adapt(s.adapters)
-	if err == nil {
-		err = s.engine.Decode(s.spans)
+	s.addDrafts()
+	err := s.decode()
+	if errors.Is(err, llama.ErrNoRoom) && s.dropDrafts() {
+		err = s.decode()
 	}
-	s.lastStep = time.Since(start)
 	switch {
 	case err == nil:
 		s.commit()
@@ -83,6 +82,16 @@ func (s *Scheduler) step() {
 		}
 		s.fail(err, failed...)
 	}
+}
+
+func (s *Scheduler) decode() error {
+	start := time.Now()
+	err := s.engine.Adapt(s.adapters)
+	if err == nil {
+		err = s.engine.Decode(s.spans)
+	}
+	s.lastStep = time.Since(start)
+	return err
 }
 
 func (s *Scheduler) plan() {
@@ -108,6 +117,9 @@ func (s *Scheduler) plan() {
 			budget = min(budget, s.rates.backgroundBatch())
 		}
 		demands = append(demands, d)
+	}
+	if slices.ContainsFunc(s.pool, (*slot).streams) && slices.ContainsFunc(demands, func(d demand) bool { return d.tokens > 1 }) {
+		budget = min(budget, s.chunkRates.besideStreams(s.shape.BatchSize))
 	}
 	demands = planBatch(demands, budget)
 	slices.SortFunc(demands, func(a, b demand) int { return cmp.Compare(a.slot, b.slot) })
@@ -138,6 +150,10 @@ func (s *Scheduler) commit() {
 	s.counters.Batches++
 	s.counters.BatchSlots += len(s.spans)
 	s.rates.decoded(decoded, s.lastStep)
+	s.chunkRates.decoded(decoded, s.lastStep)
+	if len(s.guesses) > 0 {
+		s.draftCost.measured(len(s.spans), s.draftedTokens(), s.lastStep)
+	}
 	var spoiled []*slot
 	for i, span := range s.spans {
 		slot := s.pool[span.Seq]
@@ -148,15 +164,21 @@ func (s *Scheduler) commit() {
 		} else {
 			done = len(slot.tokens) == len(slot.job.tokens)
 		}
+		if len(span.Draft) > 0 {
+			done, err = s.verify(i, done, err)
+		}
 		if errors.Is(err, errNotFinite) {
 			spoiled = append(spoiled, slot)
 			continue
 		}
 		s.takeCheckpoints(slot)
-		if done {
+		switch {
+		case done:
 			s.finish(slot, err)
-		} else if len(slot.job.tokens) >= s.shape.SequenceSize {
+		case len(slot.job.tokens) >= s.shape.SequenceSize:
 			s.shift(slot)
+		case len(slot.tokens) == 0:
+			s.requeue(s.vacate(slot))
 		}
 	}
 	if len(spoiled) > 0 {

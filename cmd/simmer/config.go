@@ -17,6 +17,7 @@ type config struct {
 	sourceConfig
 	engineConfig
 	cacheConfig
+	draft    draftConfig
 	adapters adapterConfig
 	media    mediaConfig
 	models   modelsConfig
@@ -32,7 +33,7 @@ type config struct {
 }
 
 func defaultConfig() *config {
-	return &config{log: defaultLogConfig, listenConfig: defaultListenConfig, engineConfig: defaultEngineConfig()}
+	return &config{log: defaultLogConfig, listenConfig: defaultListenConfig, engineConfig: defaultEngineConfig(), draft: defaultDraftConfig()}
 }
 
 // finish resolves what depends on several flags, whatever their order.
@@ -40,7 +41,7 @@ func (c *config) finish() error {
 	for i, stop := range c.serving.Stop {
 		c.serving.Stop[i] = c.unescape(stop)
 	}
-	return cmp.Or(c.checkSource(), c.settle())
+	return cmp.Or(c.checkSource(), c.settle(), c.settleDraft())
 }
 
 func (c *config) applySampling(s llama.Sampling) (llama.Sampling, error) {

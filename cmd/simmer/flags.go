@@ -25,6 +25,7 @@ var flagGroups = []flagGroup{
 		{"--spm-infill", "", "", "put the suffix before the prefix in /infill", toggle(func(c *config) *bool { return &c.serving.SPMInfill }, true)},
 	}},
 	engineFlags,
+	draftFlags,
 	adapterFlags,
 	mediaFlags,
 	embeddingFlags,

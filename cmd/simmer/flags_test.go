@@ -71,12 +71,12 @@ func TestSwitchesAndTheirVariables(t *testing.T) {
 }
 
 func TestAFlagWithoutEffectGetsANotice(t *testing.T) {
-	c, err := parse("-md draft.gguf --no-ui-mcp-proxy --port 1", map[string]string{"LLAMA_ARG_PORT": "2", "LLAMA_ARG_KV_UNIFIED": "1"})
+	c, err := parse("--draft-min 2 --no-ui-mcp-proxy --port 1", map[string]string{"LLAMA_ARG_PORT": "2", "LLAMA_ARG_KV_UNIFIED": "1"})
 	require.NoError(t, err)
 	require.Equal(t, []string{
 		"LLAMA_ARG_PORT has no effect: --port is on the command line",
 		"LLAMA_ARG_KV_UNIFIED has no effect: all slots always share one pool",
-		"-md has no effect: there is no speculative decoding",
+		"--draft-min has no effect: the length of a draft follows from what it is measured to gain",
 	}, c.notices)
 }
 

@@ -19,34 +19,9 @@ var unbuilt = []struct {
 	reason error
 	lines  string
 }{
-	{notice("there is no speculative decoding"), `
-		--spec-type TYPES LLAMA_ARG_SPEC_TYPE
-		--spec-default
-		--spec-draft-model -md --model-draft FILE LLAMA_ARG_SPEC_DRAFT_MODEL
-		--spec-draft-hf -hfd -hfrd --hf-repo-draft REPO LLAMA_ARG_SPEC_DRAFT_HF_REPO
-		--spec-draft-type-k -ctkd --cache-type-k-draft TYPE LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K
-		--spec-draft-type-v -ctvd --cache-type-v-draft TYPE LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V
-		--spec-draft-threads -td --threads-draft N
-		--spec-draft-threads-batch -tbd --threads-batch-draft N
-		--spec-draft-cpu-mask -Cd --cpu-mask-draft MASK
-		--spec-draft-cpu-range -Crd --cpu-range-draft RANGE
-		--spec-draft-cpu-strict --cpu-strict-draft N
-		--spec-draft-prio --prio-draft N
-		--spec-draft-poll --poll-draft N
-		--spec-draft-cpu-mask-batch -Cbd --cpu-mask-batch-draft MASK
-		--spec-draft-cpu-strict-batch --cpu-strict-batch-draft N
-		--spec-draft-prio-batch --prio-batch-draft N
-		--spec-draft-poll-batch --poll-batch-draft N
-		--spec-draft-override-tensor -otd --override-tensor-draft RULES
-		--spec-draft-cpu-moe -cmoed --cpu-moe-draft LLAMA_ARG_SPEC_DRAFT_CPU_MOE
-		--spec-draft-n-cpu-moe --spec-draft-ncmoe -ncmoed --n-cpu-moe-draft N LLAMA_ARG_SPEC_DRAFT_N_CPU_MOE
-		--spec-draft-device -devd --device-draft DEVICES
-		--spec-draft-ngl -ngld --gpu-layers-draft --n-gpu-layers-draft N LLAMA_ARG_N_GPU_LAYERS_DRAFT
-		--spec-draft-n-max N LLAMA_ARG_SPEC_DRAFT_N_MAX
+	{notice("the length of a draft follows from what it is measured to gain"), `
 		--spec-draft-n-min N LLAMA_ARG_SPEC_DRAFT_N_MIN
 		--spec-draft-p-split --draft-p-split X LLAMA_ARG_SPEC_DRAFT_P_SPLIT
-		--spec-draft-p-min --draft-p-min X LLAMA_ARG_SPEC_DRAFT_P_MIN
-		--draft --draft-n --draft-max N LLAMA_ARG_DRAFT_MAX
 		--draft-min --draft-n-min N LLAMA_ARG_DRAFT_MIN
 		--spec-ngram-mod-n-min N
 		--spec-ngram-mod-n-max N
@@ -62,7 +37,8 @@ var unbuilt = []struct {
 		--spec-ngram-map-k4v-min-hits N
 		--spec-ngram-size-n N
 		--spec-ngram-size-m N
-		--spec-ngram-min-hits N
+		--spec-ngram-min-hits N`},
+	{notice("n-grams come from the conversation alone"), `
 		-lcs --lookup-cache-static FILE
 		-lcd --lookup-cache-dynamic FILE`},
 	{notice("checkpoints go at message boundaries, within --cache-ram"), `

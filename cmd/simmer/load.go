@@ -41,12 +41,17 @@ func load(ctx context.Context, c *config) (_ *loaded, err error) {
 	// A file that is no model fails at once, and its message then stands alone.
 	defer time.AfterFunc(time.Second, announceEngine).Stop()
 
+	// The draft model comes first, so that --fit sees the memory that it takes.
+	draftModel, err := loadDraftModel(ctx, c, m)
+	if err != nil {
+		return nil, err
+	}
 	files, statErr := slots.StatModel(llama.ModelFiles(m.Path))
 	model, pool, err := openEngine(c, m.Path)
 	if err != nil {
 		return nil, err
 	}
-	m.Model.Model, m.releases = model, []func(){model.Close, pool.Close}
+	m.Model.Model, m.releases = model, append(m.releases, model.Close, pool.Close)
 	if m.Sampling, err = c.applySampling(model.Sampling()); err != nil {
 		return nil, err
 	}
@@ -56,9 +61,14 @@ func load(ctx context.Context, c *config) (_ *loaded, err error) {
 	if m.Adapters, err = c.adapters.load(model); err != nil {
 		return nil, err
 	}
+	drafts, err := drafting(c, m, draftModel, pool)
+	if err != nil {
+		return nil, err
+	}
 	announceEngine()
 	logModel(m.Model, pool.Shape(), c.context.Size)
 	options := cacheOptions(c, files, statErr)
+	options.Drafting = drafts
 	for _, a := range m.Adapters {
 		options.Adapters = append(options.Adapters, a.Adapter)
 	}

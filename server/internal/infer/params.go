@@ -62,6 +62,9 @@ type Params struct {
 	Choices     int `json:"n"`
 	Completions int `json:"n_cmpl"`
 
+	// DraftTypes is the server's, for status routes.
+	DraftTypes string `json:"-"`
+
 	// defaultConstraint means that Grammar or JSONSchema is the server's, which gives way to what a conversation brings.
 	defaultConstraint bool
 	// repeat marks each choice after a prompt's first.

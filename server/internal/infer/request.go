@@ -34,7 +34,7 @@ func (b *Backend) resolvePlacement(p *Placement) (err error) {
 func (b *Backend) request(ctx context.Context, prompt chat.Prompt, p Params) slots.Request {
 	request := slots.Request{
 		Namespace: Namespace(ctx, p.CacheSalt), Prompt: prompt.Tokens, Images: prompt.Images, Marks: prompt.Marks,
-		NoCache: !p.CachePrompt, Adapters: b.adapters(p.Placement),
+		NoCache: !p.CachePrompt, Adapters: b.adapters(p.Placement), MaxTokens: p.MaxTokens,
 	}
 	if p.CacheReuse > 0 {
 		request.ReuseChunk = max(p.CacheReuse, len(prompt.Tokens)/maxReusedChunks)

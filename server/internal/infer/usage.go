@@ -13,6 +13,8 @@ type Timings struct {
 	PredictedMS         float64 `json:"predicted_ms"`
 	PredictedPerTokenMS float64 `json:"predicted_per_token_ms"`
 	PredictedPerSecond  float64 `json:"predicted_per_second"`
+	DraftN              int     `json:"draft_n,omitzero"`
+	DraftAccepted       *int    `json:"draft_n_accepted,omitzero"`
 }
 
 // Timings counts as llama-server does, so that the two compare: the first token is among
@@ -21,6 +23,9 @@ func (s Summary) Timings() Timings {
 	t := Timings{CacheN: s.Cached, PromptN: s.PromptTokens - s.Cached, PredictedN: s.Generated}
 	t.PromptMS, t.PromptPerTokenMS, t.PromptPerSecond = rates(t.PromptN, s.PromptTime)
 	t.PredictedMS, t.PredictedPerTokenMS, t.PredictedPerSecond = rates(t.PredictedN, s.GenerateTime)
+	if s.Drafted > 0 {
+		t.DraftN, t.DraftAccepted = s.Drafted, new(s.Accepted)
+	}
 	return t
 }
 

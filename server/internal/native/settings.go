@@ -49,7 +49,7 @@ func settings(p infer.Params) generationSettings {
 		Sampling: p.Sampling, Stop: p.Stop, MaxTokens: p.MaxTokens, NPredict: p.MaxTokens, Keep: p.Keep, Discard: p.Discard, LoRA: p.LoRA,
 		NProbs: p.TopLogprobs, PostSampling: p.PostSampling, Stream: p.Stream, TimingsPerToken: p.TimingsPerToken,
 		ReasoningFormat: cmp.Or(p.ReasoningFormat, "deepseek"), ReasoningInContent: p.Stream && p.ReasoningFormat == "deepseek-legacy",
-		ChatFormat: "Content-only", Speculation: "none",
+		ChatFormat: "Content-only", Speculation: cmp.Or(p.DraftTypes, "none"),
 	}
 	s.Seed = int64(uint32(p.Seed))
 	s.Samplers, _ = llama.ParseSamplers(p.Samplers)

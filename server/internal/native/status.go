@@ -40,7 +40,7 @@ func Slots(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 	full := true
 	for id, slot := range b.Stats().Slots {
 		running := slot.Request != 0
-		entry := wire.Object{"id": id, "n_ctx": b.ContextSize(), "speculative": false, "is_processing": running, "n_tokens": slot.Tokens}
+		entry := wire.Object{"id": id, "n_ctx": b.ContextSize(), "speculative": b.Defaults.DraftTypes != "", "is_processing": running, "n_tokens": slot.Tokens}
 		if task, ok := slot.Note.(*infer.Task); ok {
 			generated, remaining := task.Generated.Load(), int64(-1)
 			if limit := task.Params.MaxTokens; limit >= 0 {

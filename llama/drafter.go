@@ -1,0 +1,181 @@
+package llama
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// draftWindow is the most tokens of a conversation that a draft model sees. Its state is not cached,
+// so with the whole of a long conversation it would undo what a hit has saved.
+const draftWindow = 4096
+
+// Drafter guesses the next tokens of a context's sequences with a small model. One goroutine uses it at a time.
+type Drafter struct {
+	context   *Context
+	minChance float64
+	// shared is how many tokens both vocabularies have.
+	shared int
+	seqs   []draftSequence
+}
+
+// draftSequence holds the tokens of a conversation from start on.
+type draftSequence struct {
+	start  int
+	tokens []Token
+}
+
+// NewDrafter drafts for a context of another model. Of the options it takes the threads and the KV types.
+// A draft ends before a token to which the model gives less than minChance.
+func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance float64) (*Drafter, error) {
+	if err := checkSameTokens(m.vocab, target.vocab); err != nil {
+		return nil, err
+	}
+	shape := target.shape
+	context, err := m.NewContext(ContextOptions{
+		Size: min(shape.PoolSize, shape.Sequences*draftWindow), Sequences: shape.Sequences, BatchSize: shape.BatchSize, FullWindow: true,
+		Threads: options.Threads, BatchThreads: options.BatchThreads, Workers: options.Workers, BatchWorkers: options.BatchWorkers,
+		FlashAttention: options.FlashAttention, KeyType: options.KeyType, ValueType: options.ValueType,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if context.shape.EncoderOnly {
+		context.Close()
+		return nil, errors.New("it can only embed")
+	}
+	return &Drafter{context, minChance, min(m.vocab.Size(), target.vocab.Size()), make([]draftSequence, shape.Sequences)}, nil
+}
+
+// checkSameTokens lets control tokens and padding differ, as they do within a family of models.
+func checkSameTokens(draft, target *Vocab) error {
+	const mostPadding = 512
+	if gap := draft.Size() - target.Size(); max(gap, -gap) > mostPadding {
+		return fmt.Errorf("its vocabulary has %d tokens, and the model's %d", draft.Size(), target.Size())
+	}
+	special := func(v *Vocab, token Token) bool {
+		return v.IsControl(token) || v.IsUserDefined(token) || v.Piece(token) == ""
+	}
+	for token := range Token(min(draft.Size(), target.Size())) {
+		if draft.Piece(token) != target.Piece(token) && !special(draft, token) && !special(target, token) {
+			return fmt.Errorf("its token %d is %q, and the model's %q", token, draft.Piece(token), target.Piece(token))
+		}
+	}
+	return nil
+}
+
+// Close frees the drafter.
+func (d *Drafter) Close() { d.context.Close() }
+
+// Forget drops what the drafter knows of a sequence.
+func (d *Drafter) Forget(seq int) {
+	d.context.Clear(seq)
+	d.seqs[seq] = draftSequence{tokens: d.seqs[seq].tokens[:0]}
+}
+
+// CatchUp reads at most one batch of a conversation, and reports whether Draft can go on from there.
+func (d *Drafter) CatchUp(seq int, conversation []Token, draftLength int) (bool, error) {
+	const readByDraft = 32
+	s, shape := &d.seqs[seq], d.context.shape
+	window := min(draftWindow, shape.SequenceSize)
+	if seen := len(conversation) - s.start; seen+draftLength > window || seen < min(len(conversation), window/2) {
+		d.Forget(seq)
+		s.start = max(0, len(conversation)-window/2)
+	}
+	wanted := conversation[s.start:]
+	keep := 0
+	for keep < min(len(s.tokens), len(wanted)-1) && s.tokens[keep] == d.known(wanted[keep]) {
+		keep++
+	}
+	if keep < len(s.tokens) {
+		if !d.context.Resumable(seq, keep) {
+			keep = 0
+		}
+		d.context.remove(seq, keep, toEnd)
+		s.tokens = s.tokens[:keep]
+	}
+	if len(wanted)-keep <= min(readByDraft, shape.BatchSize) {
+		return len(wanted)+draftLength <= window, nil
+	}
+	return false, d.read(seq, wanted[keep:min(len(wanted)-1, keep+shape.BatchSize)], false)
+}
+
+// Draft fills draft, or its start, with what may follow a conversation with which it has caught up.
+func (d *Drafter) Draft(seq int, conversation, draft []Token) ([]Token, error) {
+	s := &d.seqs[seq]
+	if err := d.read(seq, conversation[s.start+len(s.tokens):], true); err != nil {
+		return nil, err
+	}
+	read := len(s.tokens)
+	d.context.mark(seq, read)
+	var err error
+	n := 0
+	for ; n < len(draft); n++ {
+		if n > 0 {
+			if err = d.read(seq, draft[n-1:n], true); err != nil {
+				break
+			}
+		}
+		var chance float64
+		if draft[n], chance = likeliest(d.context.Logits(0)[:d.shared]); chance < d.minChance || math.IsNaN(chance) {
+			break
+		}
+	}
+	if d.context.shape.Recurrent {
+		if err == nil {
+			err = d.context.revert(seq)
+			s.tokens = s.tokens[:read]
+		}
+		d.context.unmark()
+	}
+	if err != nil {
+		d.Forget(seq)
+	}
+	return draft[:n], err
+}
+
+// read appends tokens to a sequence. Other sequences make way, since theirs can be read again.
+func (d *Drafter) read(seq int, tokens []Token, wantLogits bool) error {
+	s := &d.seqs[seq]
+	pos := len(s.tokens)
+	for _, token := range tokens {
+		s.tokens = append(s.tokens, d.known(token))
+	}
+	spans := []Span{{Seq: seq, Pos: pos, Tokens: s.tokens[pos:], WantLogits: wantLogits}}
+	err := d.context.Decode(spans)
+	for other := range d.seqs {
+		if other != seq && errors.Is(err, ErrNoRoom) {
+			d.Forget(other)
+			err = d.context.Decode(spans)
+		}
+	}
+	if err != nil {
+		d.Forget(seq)
+	}
+	return err
+}
+
+// known replaces an image, or a token that the draft model lacks.
+func (d *Drafter) known(token Token) Token {
+	if token < 0 || int(token) >= d.shared {
+		return 0
+	}
+	return token
+}
+
+func likeliest(logits []float32) (Token, float64) {
+	const negligible = 12
+	best := slices.MaxFunc(logits, cmp.Compare)
+	sum := 0.0
+	for _, logit := range logits {
+		if logit > best-negligible {
+			sum += math.Exp(float64(logit - best))
+		}
+	}
+	if sum == 0 {
+		return NoToken, math.NaN()
+	}
+	return Token(slices.Index(logits, best)), 1 / sum
+}
