@@ -85,7 +85,7 @@ func (c *draftCost) measured(streams, drafted int, elapsed time.Duration) {
 // bestLength returns the length to cut the guesses to for the most tokens in a second, which may be 0. There is one guess
 // for each stream, and room for so many drafted tokens. With redo, the part of a wrong guess that was right is decoded twice.
 func (c *draftCost) bestLength(guesses []*guess, room int, redo bool) (best int) {
-	const worthwhile, doubt = 1.05, 0.999
+	const worthwhile, doubt = 1.05, 0.9998
 	streams, bestRate, fewer := len(guesses), worthwhile, 0
 	room = min(room, largestDraftBatch-streams)
 	for length, last := min(1, room/streams), 0; length > last; length, last = min(2*length+1, room/streams), length {

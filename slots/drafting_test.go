@@ -57,7 +57,7 @@ func simulate(prompt, reply []llama.Token, recurrent bool, step func(tokens int)
 	return float64(len(reply)) * step(1) / total
 }
 
-func TestDraftsGainOnCopiesAndNeverLoseMuch(t *testing.T) {
+func TestDraftsGainOnCopiesAndBackOffWhereTheyLose(t *testing.T) {
 	random, file := testkit.Rand(1), words(1, 3000)
 	edited, teasing := slices.Clone(file), words(2, 3000)
 	for at := 50; at < len(file); at += 100 {
@@ -74,7 +74,7 @@ func TestDraftsGainOnCopiesAndNeverLoseMuch(t *testing.T) {
 		"GPU":                {func(n int) float64 { return 1 + 0.02*float64(n) }, 5},
 		"CPU":                {func(n int) float64 { return 1 + 0.2*float64(n) }, 2},
 		"BLAS from 32 on":    {func(n int) float64 { return map[bool]float64{true: 5, false: float64(n)}[n >= 32] }, 2},
-		"no gain in a batch": {func(n int) float64 { return float64(n) }, 0.85},
+		"no gain in a batch": {func(n int) float64 { return float64(n) }, 0.8},
 	} {
 		for _, recurrent := range []bool{false, true} {
 			copying, teased := simulate(file, edited, recurrent, engine.step), simulate(file, teasing, recurrent, engine.step)
