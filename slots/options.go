@@ -14,7 +14,9 @@ type Options struct {
 	// DiskBytes is the budget of the folder Dir, for all models and servers that use it.
 	DiskBytes int64
 	Dir       string
-	// Model identifies the weights on disk. The disk tier needs it.
+	// Remote gets what RAM and disk hold, so without either it is only read.
+	Remote Remote
+	// Model identifies the weights on disk. The disk and remote tiers need it.
 	Model ModelFiles
 	// Adapters are all that requests may use, for recomputing what another engine version stored under them.
 	Adapters []*llama.Adapter
@@ -30,7 +32,7 @@ type Options struct {
 
 func (s *Scheduler) openTiers() {
 	s.cache = tiers.Open(tiers.Options{
-		RAMBytes: s.options.RAMBytes, DiskBytes: s.options.DiskBytes, Dir: s.options.Dir,
+		RAMBytes: s.options.RAMBytes, DiskBytes: s.options.DiskBytes, Dir: s.options.Dir, Remote: s.options.Remote.store,
 		Model: s.options.Model.files, Layout: s.shape.Layout, Engine: s.shape.Format, Log: s.options.Log, Attached: s.signal,
 	})
 }

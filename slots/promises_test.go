@@ -3,9 +3,11 @@ package slots
 import (
 	"encoding/binary"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -88,6 +90,34 @@ func TestPromisedCacheFolders(t *testing.T) {
 				}
 				require.Zero(t, r.Stats().FromDisk)
 			})
+		}
+	}
+}
+
+func TestPromisedRemoteStores(t *testing.T) {
+	b, fresh := newBucket(t), t.TempDir()
+	b.seed("hybrid", sampleRequests()...)
+	var version string
+	for key, object := range b.objects {
+		version, _, _ = strings.Cut(strings.TrimPrefix(key, "v"), "/")
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(fresh, key)), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(fresh, key), object, 0o600))
+	}
+	for _, sample := range testkit.StoredSamples(t, "remote", version, fresh) {
+		keys, err := fs.Glob(os.DirFS(sample), "*/*/*")
+		require.NoError(t, err)
+		for _, request := range sampleRequests() {
+			b.edit(func(objects map[string][]byte) {
+				clear(objects)
+				for _, key := range keys {
+					objects[key] = read(t, filepath.Join(sample, key))
+				}
+			})
+			r := b.replica("hybrid")
+			result := r.ask(request)
+			r.stop()
+			require.Equal(t, len(request.Prompt)-1, result.Cached, sample)
+			require.Equal(t, TierRemote, result.Tier)
 		}
 	}
 }

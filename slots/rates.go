@@ -21,8 +21,8 @@ func (r rate) secondsPerUnit() float64 {
 	return r.seconds / r.units
 }
 
-// rates is how fast this machine prefills, imports and reads.
-type rates struct{ prefill, imports, reads rate }
+// rates is how fast this machine prefills, imports, reads and fetches.
+type rates struct{ prefill, imports, reads, fetches rate }
 
 // minPrefillBatch is the smallest batch that runs at about the speed of a prefill.
 const minPrefillBatch = 16
@@ -44,10 +44,14 @@ func (r *rates) restored(bytes int, importing, reading time.Duration) {
 func (r *rates) doubtRestores() {
 	r.imports.seconds *= 0.8
 	r.reads.seconds *= 0.8
+	r.fetches.seconds *= 0.8
 }
 
 func (r *rates) costs() tiers.Costs {
-	return tiers.Costs{PerToken: r.prefill.secondsPerUnit(), PerByteImport: r.imports.secondsPerUnit(), PerByteRead: r.reads.secondsPerUnit()}
+	return tiers.Costs{
+		PerToken: r.prefill.secondsPerUnit(), PerByteImport: r.imports.secondsPerUnit(),
+		PerByteRead: r.reads.secondsPerUnit(), PerByteFetch: r.fetches.secondsPerUnit(),
+	}
 }
 
 // backgroundBatch is small, since a batch cannot be interrupted and a request may arrive during it.

@@ -1,46 +1,60 @@
 package slots
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"simmer/slots/internal/prefix"
 	"simmer/slots/internal/tiers"
 )
 
-// restore is a slot's state on its way up from RAM or disk. A goroutine reads
-// one item ahead, so that the disk never holds up a batch for long.
+// restore is a slot's state on its way up from a lower tier. Goroutines read
+// ahead, so that neither the disk nor the network holds up a batch for long.
 type restore struct {
 	tiers.Restore
-	loans chan loan
-	stop  chan struct{}
+	// reading has a loan to come for each item that is being read, in order. The unread ones follow.
+	reading []chan loan
+	unread  []*prefix.Item
+	clock   fetchClock
+	ctx     context.Context
+	stop    context.CancelFunc
 }
 
 type loan struct {
 	tiers.Loan
-	item *prefix.Item
-	err  error
+	item       *prefix.Item
+	start, end time.Time
+	err        error
 }
 
 func (s *Scheduler) startRestore(slot *slot, plan tiers.Restore) {
-	r := &restore{Restore: plan, loans: make(chan loan), stop: make(chan struct{})}
+	r := &restore{Restore: plan, unread: plan.Items(), clock: s.newFetchClock(plan.End)}
+	r.ctx, r.stop = context.WithCancel(context.Background())
 	slot.restore = r
-	items := plan.Items()
-	s.readers.Go(func() {
-		for _, item := range items {
-			borrowed, err := s.cache.Borrow(item)
-			select {
-			case r.loans <- loan{borrowed, item, err}:
-			case <-r.stop:
-				s.cache.Return(borrowed)
-				return
-			}
-		}
-	})
+	s.readAhead(r)
+}
+
+func (s *Scheduler) readAhead(r *restore) {
+	for len(r.unread) > 0 && (len(r.reading) == 0 || r.Remote && len(r.reading) < parallelFetches) {
+		item, done := r.unread[0], make(chan loan, 1)
+		r.unread, r.reading = r.unread[1:], append(r.reading, done)
+		ctx, cancel := r.clock.bound(r.ctx)
+		s.readers.Go(func() {
+			defer cancel()
+			start := time.Now()
+			borrowed, err := s.cache.Borrow(ctx, item)
+			done <- loan{borrowed, item, start, time.Now(), err}
+		})
+	}
 }
 
 // stopRestore leaves the slot with the state that is whole.
 func (s *Scheduler) stopRestore(slot *slot) {
-	close(slot.restore.stop)
+	slot.restore.stop()
+	for _, done := range slot.restore.reading {
+		s.readers.Go(func() { s.cache.Return((<-done).Loan) })
+	}
 	slot.restore = nil
 	// The partial state that it has, if any, is not to be trusted.
 	if s.shape.NeedsCheckpoints() && s.engine.Rewind(slot.id, len(slot.tokens)) != nil {
@@ -51,19 +65,33 @@ func (s *Scheduler) stopRestore(slot *slot) {
 // advanceRestores imports for about as long as a batch takes, so that restores and running streams share the engine.
 func (s *Scheduler) advanceRestores() {
 	var timeUp <-chan time.Time
-	for _, slot := range s.pool {
-		for slot.restore != nil {
-			if timeUp == nil {
-				timeUp = time.After(max(s.lastStep, 10*time.Millisecond))
-			}
-			select {
-			case loan := <-slot.restore.loans:
-				s.apply(slot, loan)
-			case <-timeUp:
-				return
+	// What is local goes first, and only that is worth holding up a batch for.
+	for _, remote := range []bool{false, true} {
+		for _, slot := range s.pool {
+			for r := slot.restore; r != nil && r.Remote == remote; r = slot.restore {
+				if remote && len(r.reading[0]) == 0 && s.hasOtherWork() {
+					break
+				}
+				if timeUp == nil {
+					timeUp = time.After(max(s.lastStep, 10*time.Millisecond))
+				}
+				select {
+				case loan := <-r.reading[0]:
+					r.reading = r.reading[1:]
+					s.apply(slot, loan)
+				case <-timeUp:
+					return
+				}
 			}
 		}
 	}
+}
+
+// hasOtherWork reports whether some slot can decode, or has state to import.
+func (s *Scheduler) hasOtherWork() bool {
+	return slices.ContainsFunc(s.pool, func(slot *slot) bool {
+		return slot.ready() || slot.restore != nil && len(slot.restore.reading[0]) > 0
+	})
 }
 
 // apply puts the next item of a restore in place.
@@ -73,6 +101,10 @@ func (s *Scheduler) apply(slot *slot, loan loan) {
 		s.requeue(s.vacate(slot))
 		return
 	}
+	if loan.Remote {
+		s.rates.fetches.add(len(loan.State), slot.restore.clock.count(loan.start, loan.end))
+	}
+	s.readAhead(slot.restore)
 	err := s.load(slot, loan)
 	for err != nil && len(slot.restore.Pieces) > 0 && s.evictIdle() {
 		err = s.load(slot, loan)
@@ -81,16 +113,25 @@ func (s *Scheduler) apply(slot *slot, loan loan) {
 		s.refused(slot, loan.item, err)
 		return
 	}
-	if j := slot.job; !j.begun && j.result.Tier != TierDisk {
-		j.result.Tier = TierRAM
-		if loan.DiskTime > 0 {
-			j.result.Tier = TierDisk
-		}
+	if j := slot.job; !j.begun {
+		j.result.Tier = loan.slowest(j.result.Tier)
 	}
 	if r := slot.restore; len(r.Pieces) == 0 && r.Checkpoint == nil {
+		r.stop()
 		slot.restore = nil
 		s.begin(slot)
 	}
+}
+
+// slowest returns the loan's tier, unless other is slower.
+func (l loan) slowest(other Tier) Tier {
+	switch {
+	case l.Remote || other == TierRemote:
+		return TierRemote
+	case l.DiskTime > 0 || other == TierDisk:
+		return TierDisk
+	}
+	return TierRAM
 }
 
 func (s *Scheduler) load(slot *slot, loan loan) error {

@@ -25,6 +25,14 @@ func cacheOptions(c *config, files slots.ModelFiles, statErr error) slots.Option
 		slog.Warn("the disk cache is off", "cause", err)
 		options.DiskBytes = 0
 	}
+	if options.Remote = c.remote; c.remote != (slots.Remote{}) {
+		if statErr != nil {
+			slog.Warn("the remote cache is off", "cause", statErr)
+			options.Remote = slots.Remote{}
+		} else if options.RAMBytes == 0 && options.DiskBytes == 0 {
+			slog.Warn("the remote cache is only read: uploads come from the RAM or disk tier, and both are off")
+		}
+	}
 	fields := []any{"ram", humanize.IBytes(uint64(options.RAMBytes)), "disk", humanize.IBytes(uint64(options.DiskBytes))}
 	if options.DiskBytes > 0 {
 		fields = append(fields, "dir", dir)

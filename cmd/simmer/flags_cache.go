@@ -3,10 +3,13 @@ package main
 import (
 	"errors"
 	"strings"
+
+	"simmer/slots"
 )
 
 type cacheConfig struct {
 	cacheDir string
+	remote   slots.Remote
 	// ramMiB and diskMiB are nil for a size that suits the machine, and -1 for no limit.
 	ramMiB, diskMiB *int
 }
@@ -18,8 +21,16 @@ var cacheFlags = flagGroup{"Prompt cache", []flag{
 	{"-cram --cache-ram", "MiB", "LLAMA_ARG_CACHE_RAM", "RAM tier; 0 is off, -1 no limit (default: a quarter of the memory)", limit(func(c *config) **int { return &c.ramMiB })},
 	{"--cache-disk", "MiB", "SIMMER_CACHE_DISK", "disk tier; 0 is off, -1 no limit (default: a quarter of the free space, up to 32 GiB)", limit(func(c *config) **int { return &c.diskMiB })},
 	{"--cache-dir", "DIR", "SIMMER_CACHE_DIR", "folder of the disk tier (default: simmer in the user's cache folder)", path(func(c *config) *string { return &c.cacheDir })},
+	{"--cache-remote", "URL", "SIMMER_CACHE_REMOTE", "remote tier at s3://BUCKET/PREFIX, shared by replicas; takes the AWS_* variables and files", setRemote},
 	{"--no-idle-prefill", "", "SIMMER_NO_IDLE_PREFILL", "do not prefill ahead of requests", toggle(func(c *config) *bool { return &c.serving.NoIdlePrefill }, true)},
 }}
+
+func setRemote(c *config, url string) (err error) {
+	if c.remote = (slots.Remote{}); url != "" {
+		c.remote, err = slots.OpenRemote(url)
+	}
+	return err
+}
 
 func setStabilize(c *config, value string) error {
 	for what := range strings.SplitSeq(value, ",") {

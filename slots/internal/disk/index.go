@@ -64,7 +64,7 @@ func (f *Folder) openIndex() error {
 		return err
 	}
 	address := url.URL{Scheme: "file", Path: f.indexPath(),
-		RawQuery: "_journal_mode=WAL&_synchronous=NORMAL&_busy_timeout=5000&_txlock=immediate&_secure_delete=true"}
+		RawQuery: "_journal_mode=WAL&_synchronous=NORMAL&_busy_timeout=5000&_txlock=immediate&_secure_delete=true&_stmt_cache_size=32"}
 	if f.db, err = sql.Open("simmer-index", address.String()); err != nil {
 		return err
 	}

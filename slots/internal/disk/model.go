@@ -45,8 +45,8 @@ func (f *Folder) KnownHash(m Model) (hash string, ok bool) {
 	return hash, err == nil && m.unchanged()
 }
 
-// Hash reads the whole model, since fine-tunes share their headers, and remembers the result.
-func (f *Folder) Hash(ctx context.Context, m Model) (string, error) {
+// Hash reads the whole model, since fine-tunes share their headers.
+func (m Model) Hash(ctx context.Context) (string, error) {
 	digest := sha256.New()
 	for _, file := range m.files {
 		if err := copyFile(ctx, digest, file); err != nil {
@@ -56,10 +56,17 @@ func (f *Folder) Hash(ctx context.Context, m Model) (string, error) {
 	if !m.unchanged() {
 		return "", errors.New("the model file changed after it was loaded")
 	}
-	hash := hex.EncodeToString(digest.Sum(nil))
-	// Failing to remember costs only another read.
-	_, _ = f.db.Exec("REPLACE INTO models VALUES (?, ?)", m.identity+hash, hash)
-	return hash, nil
+	return hex.EncodeToString(digest.Sum(nil)), nil
+}
+
+// Hash hashes a model, and remembers the result.
+func (f *Folder) Hash(ctx context.Context, m Model) (string, error) {
+	hash, err := m.Hash(ctx)
+	if err == nil {
+		// Failing to remember costs only another read.
+		_, _ = f.db.Exec("REPLACE INTO models VALUES (?, ?)", m.identity+hash, hash)
+	}
+	return hash, err
 }
 
 func copyFile(ctx context.Context, to io.Writer, path string) error {

@@ -5,6 +5,7 @@ package disk
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -97,6 +98,24 @@ func writeRecord(w io.Writer, entry Entry, state []byte) error {
 	return nil
 }
 
+// Record returns the content of an item's file.
+func Record(entry Entry, state []byte) []byte {
+	record := bytes.NewBuffer(make([]byte, 0, preambleBytes+len(entry.encoded)+len(state)+checksumBytes))
+	_ = writeRecord(record, entry, state) // a buffer takes all
+	return record.Bytes()
+}
+
+// ReadRecord reads the state of the item called name into a buffer from allocate, and verifies it.
+func ReadRecord(source io.Reader, size int64, name Name, allocate func(size int) ([]byte, error)) error {
+	return withNamed(source, size, name, func(record *recordReader) error {
+		state, err := allocate(int(record.entry.StateBytes))
+		if err != nil {
+			return err
+		}
+		return record.readState(state)
+	})
+}
+
 // recordReader reads a file's header, and then its state if that is wanted.
 type recordReader struct {
 	entry    Entry
@@ -159,15 +178,19 @@ func withRecord(path string, name Name, use func(*recordReader) error) error {
 	if err != nil {
 		return err
 	}
-	record, err := openRecord(bufio.NewReader(file), info.Size())
-	if err == nil && record.entry.Name != name {
-		err = errors.New("its header is damaged, or is another item's")
-	}
-	if err == nil {
-		err = use(record)
-	}
-	if err != nil {
+	if err := withNamed(bufio.NewReader(file), info.Size(), name, use); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
+}
+
+func withNamed(source io.Reader, size int64, name Name, use func(*recordReader) error) error {
+	record, err := openRecord(source, size)
+	switch {
+	case err != nil:
+		return err
+	case record.entry.Name != name:
+		return errors.New("its header is damaged, or is another item's")
+	}
+	return use(record)
 }

@@ -85,9 +85,13 @@ func (c *Cache) giveUpOnDisk() {
 	c.abandonWrites()
 }
 
+func (c *Cache) scope(modelHash string) disk.Scope {
+	return disk.Scope{Model: modelHash, Layout: c.options.Layout, Engine: c.options.Engine}
+}
+
 // attach makes the folder's items for this model known.
 func (c *Cache) attach(modelHash string) {
-	scope := disk.Scope{Model: modelHash, Layout: c.options.Layout, Engine: c.options.Engine}
+	scope := c.scope(modelHash)
 	_, err := c.disk.folder.Trim(c.options.DiskBytes)
 	c.disk.indexMu.Lock()
 	defer c.disk.indexMu.Unlock()
@@ -99,6 +103,7 @@ func (c *Cache) attach(modelHash string) {
 	defer c.mu.Unlock()
 	c.disk.scope, c.disk.serial, c.disk.outdated, c.disk.bytes = scope, serial, outdated, bytes
 	c.adopt(entries)
+	c.changed.Broadcast()
 	if err := cmp.Or(err, listErr); err != nil {
 		c.diskFailed(err)
 	}

@@ -1,8 +1,8 @@
-// Package tiers holds the state that has left the KV pool, in RAM and on disk,
+// Package tiers holds the state that has left the KV pool, in RAM, on disk and in a remote store,
 // under one prefix tree per namespace. It treats state as opaque bytes.
 //
-// One goroutine, the scheduler's, stores and plans. Others read, refresh and
-// write to disk. No file or database is touched while the lock is held.
+// One goroutine, the scheduler's, stores and plans. Others read, refresh,
+// write to disk and upload. No file, database or socket is touched while the lock is held.
 package tiers
 
 import (
@@ -13,6 +13,7 @@ import (
 
 	"simmer/slots/internal/disk"
 	"simmer/slots/internal/prefix"
+	"simmer/slots/internal/remote"
 )
 
 var (
@@ -28,7 +29,9 @@ type Options struct {
 	// DiskBytes of 0 turns the disk tier off.
 	DiskBytes int64
 	Dir       string
-	Model     disk.Model
+	// Remote may be nil.
+	Remote *remote.Store
+	Model  disk.Model
 	// Layout and Engine are as in disk.Scope.
 	Layout, Engine string
 	// Attached, if set, is called when the folder's items become known only after Open has returned.
@@ -36,15 +39,16 @@ type Options struct {
 	Log      *slog.Logger
 }
 
-// Cache is the RAM and disk tiers of one model.
+// Cache is the tiers of one model.
 type Cache struct {
 	options Options
 	mu      sync.Mutex
-	// changed signals progress of the disk writer, and work for it.
+	// changed signals progress of the disk writer, and work for it or for the store.
 	changed *sync.Cond
 	roots   map[string]*prefix.Node
 	ram     ram
 	disk    diskTier
+	remote  remoteTier
 }
 
 // Open returns a cache. If the folder cannot be used, it says so in the log and runs on RAM.
@@ -52,6 +56,7 @@ func Open(options Options) *Cache {
 	c := &Cache{options: options, roots: map[string]*prefix.Node{}, ram: ram{buffers: map[*prefix.Item]*buffer{}}}
 	c.changed = sync.NewCond(&c.mu)
 	c.openDisk()
+	c.openRemote()
 	return c
 }
 
@@ -173,6 +178,9 @@ func (c *Cache) deposit(d Deposit, store func(path []*prefix.Node, deadline time
 	last.Pins++
 	c.match(d.Key).Touch(len(d.Tokens), d.Score, c.rescored)
 	err := store(path, time.Now().Add(d.Patience))
+	if last.Block.Held() || errors.Is(err, ErrFull) {
+		c.queueUpload(last)
+	}
 	last.Pins--
 	c.prune(last)
 	return err
@@ -210,6 +218,9 @@ func (c *Cache) prune(node *prefix.Node) {
 		if c.disk.byName[item.Name] == item {
 			delete(c.disk.byName, item.Name)
 		}
+		if item.Pos == 0 {
+			delete(c.remote.copies, item.Node)
+		}
 	})
 	if root := c.roots[node.Namespace]; root != nil && root.IsLeaf() {
 		delete(c.roots, node.Namespace)
@@ -219,7 +230,7 @@ func (c *Cache) prune(node *prefix.Node) {
 // Usage is how full the tiers are.
 type Usage struct {
 	RAMBytes, DiskBytes int64
-	// Unwritten counts the items that wait for the disk.
+	// Unwritten counts the items that wait for the disk, and the paths that wait for the store.
 	Unwritten int
 	// DiskBudget is 0 if the folder could not be opened.
 	DiskBudget                  int64
@@ -233,8 +244,9 @@ func (c *Cache) Usage() Usage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	usage := Usage{
-		RAMBytes: c.ram.bytes, DiskBytes: c.disk.bytes, Unwritten: len(c.disk.unwritten),
+		RAMBytes: c.ram.bytes, DiskBytes: c.disk.bytes, Unwritten: len(c.disk.unwritten) + len(c.remote.tips),
 		RAMEvictions: c.ram.evictions, DiskEvictions: c.disk.evictions,
+		UploadedBytes: c.remote.uploaded, FetchedBytes: c.remote.fetched, RemoteErrors: c.remote.errors,
 	}
 	if c.disk.folder != nil {
 		usage.DiskBudget = c.options.DiskBytes

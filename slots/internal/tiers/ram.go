@@ -91,14 +91,26 @@ func (c *Cache) waitUntil(deadline time.Time) bool {
 	if left <= 0 {
 		return false
 	}
-	timer := time.AfterFunc(left, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.changed.Broadcast()
-	})
+	timer := time.AfterFunc(left, c.broadcast)
 	defer timer.Stop()
 	c.changed.Wait()
 	return true
+}
+
+func (c *Cache) broadcast() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.changed.Broadcast()
+}
+
+// promote keeps state that was read from a lower tier, if it is worth its room.
+func (c *Cache) promote(item *prefix.Item, state *buffer) {
+	size := int64(len(state.data))
+	// An item has one size, which the file of another computation need not share.
+	if !item.InRAM && (!item.OnDisk || item.Bytes == size) && c.makeRoom(item, size) == nil {
+		state.refs++
+		c.keepInRAM(item, state)
+	}
 }
 
 // keepInRAM takes over the caller's reference to state.

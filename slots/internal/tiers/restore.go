@@ -1,8 +1,10 @@
 package tiers
 
 import (
+	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"syscall"
 	"time"
 
@@ -25,6 +27,7 @@ type Costs struct {
 	PerToken      float64
 	PerByteImport float64
 	PerByteRead   float64
+	PerByteFetch  float64
 }
 
 // Restore is the way to resume at End: keep the pool's blocks up to the first
@@ -37,6 +40,8 @@ type Restore struct {
 	Reach int
 	// Declined means that more was stored, but recomputing it is faster.
 	Declined bool
+	// Remote means that some of the items are only in the remote store.
+	Remote bool
 }
 
 // Items lists what the restore reads, in order.
@@ -58,8 +63,20 @@ const worthRecomputing = 0.05
 func (c *Cache) Plan(q Query) Restore {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.plan(q, len(c.remote.copies) > 0 && !c.remote.reads.down)
+}
+
+func (c *Cache) plan(q Query, withRemote bool) Restore {
 	match := c.match(q.Key)
 	pieces := match.Cover(q.Pooled, (*prefix.Item).Held)
+	if withRemote {
+		// The store only goes on from the local blocks, so that declining it leaves those.
+		from := q.Pooled
+		if len(pieces) > 0 {
+			from = pieces[len(pieces)-1].To
+		}
+		pieces = append(pieces, match.Cover(from, c.heldAnywhere)...)
+	}
 
 	best, least := Restore{End: q.Live}, q.Costs.recompute(len(q.Tokens)-q.Live)
 	consider := func(option Restore, seconds float64) {
@@ -73,7 +90,9 @@ func (c *Cache) Plan(q Query) Restore {
 		}
 	}
 	var checkpoints []*prefix.Item
-	if q.NeedsCheckpoint {
+	if q.NeedsCheckpoint && withRemote {
+		checkpoints = c.checkpointsAnywhere(match)
+	} else if q.NeedsCheckpoint {
 		checkpoints = match.Checkpoints()
 	}
 	seconds, reach := 0.0, q.Pooled
@@ -83,12 +102,12 @@ func (c *Cache) Plan(q Query) Restore {
 		}
 		for ; len(checkpoints) > 0 && checkpoints[0].Pos <= reach; checkpoints = checkpoints[1:] {
 			checkpoint := checkpoints[0]
-			consider(Restore{End: checkpoint.Pos, Pieces: pieces[:taken], Checkpoint: checkpoint}, seconds+q.Costs.restore(checkpoint))
+			consider(Restore{End: checkpoint.Pos, Pieces: pieces[:taken], Checkpoint: checkpoint}, seconds+c.restoreTime(q.Costs, checkpoint))
 		}
 		if taken == len(pieces) {
 			break
 		}
-		seconds, reach = seconds+q.Costs.restore(pieces[taken].Block), pieces[taken].To
+		seconds, reach = seconds+c.restoreTime(q.Costs, pieces[taken].Block), pieces[taken].To
 	}
 	if best.Reach = reach; best.Declined {
 		best.Reach = best.End
@@ -96,16 +115,20 @@ func (c *Cache) Plan(q Query) Restore {
 	if n := len(best.Pieces); n > 0 {
 		best.Pieces[n-1].To = best.End
 	}
+	best.Remote = withRemote && slices.ContainsFunc(best.Items(), func(item *prefix.Item) bool { return !item.Held() })
 	return best
 }
 
 func (c Costs) recompute(tokens int) float64 { return c.PerToken * float64(tokens) }
 
-func (c Costs) restore(item *prefix.Item) float64 {
-	if item.InRAM {
-		return c.PerByteImport * float64(item.Bytes)
+func (c *Cache) restoreTime(costs Costs, item *prefix.Item) float64 {
+	switch {
+	case item.InRAM:
+		return costs.PerByteImport * float64(item.Bytes)
+	case item.OnDisk:
+		return (costs.PerByteImport + costs.PerByteRead) * float64(item.Bytes)
 	}
-	return (c.PerByteImport + c.PerByteRead) * float64(item.Bytes)
+	return (costs.PerByteImport + costs.PerByteFetch) * float64(c.copyOf(item).Bytes)
 }
 
 // ErrGone means that an item was evicted or found damaged. It is no longer in any plan.
@@ -114,23 +137,31 @@ var ErrGone = errors.New("the cached state is gone")
 // Loan is an item's verified state, valid until it is returned.
 type Loan struct {
 	State []byte
-	// DiskTime is how long the disk took, or 0 if the state was in RAM.
+	// DiskTime is how long the disk took, or 0 if the state came from elsewhere.
 	DiskTime time.Duration
+	Remote   bool
 	buffer   *buffer
 }
 
-// Borrow returns an item's state, from disk if need be.
-func (c *Cache) Borrow(item *prefix.Item) (Loan, error) {
+// Borrow returns an item's state from the fastest tier that has it. Only the remote store heeds ctx.
+func (c *Cache) Borrow(ctx context.Context, item *prefix.Item) (Loan, error) {
+	if loan, held := c.borrowLocal(item, true); held {
+		return loan, nil
+	}
+	return c.fetch(ctx, item)
+}
+
+func (c *Cache) borrowLocal(item *prefix.Item, promote bool) (loan Loan, held bool) {
 	c.mu.Lock()
 	if state := c.ram.buffers[item]; state != nil {
 		state.refs++
 		c.mu.Unlock()
-		return Loan{State: state.data, buffer: state}, nil
+		return Loan{State: state.data, buffer: state}, true
 	}
 	onDisk, name, size := item.OnDisk, item.Name, item.Bytes
 	c.mu.Unlock()
 	if !onDisk {
-		return Loan{}, ErrGone
+		return Loan{}, false
 	}
 
 	start := time.Now()
@@ -151,13 +182,12 @@ func (c *Cache) Borrow(item *prefix.Item) (Loan, error) {
 		} else {
 			c.discard(item, err)
 		}
-		return Loan{}, ErrGone
+		return Loan{}, false
 	}
-	if item.OnDisk && !item.InRAM && c.makeRoom(item, size) == nil {
-		state.refs++
-		c.keepInRAM(item, state)
+	if promote && item.OnDisk {
+		c.promote(item, state)
 	}
-	return Loan{State: state.data, DiskTime: max(elapsed, 1), buffer: state}, nil
+	return Loan{State: state.data, DiskTime: max(elapsed, 1), buffer: state}, true
 }
 
 // Return ends a loan.
@@ -171,6 +201,7 @@ func (c *Cache) Return(loan Loan) {
 func (c *Cache) Discard(item *prefix.Item, cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.disown(item)
 	c.discard(item, cause)
 }
 
@@ -189,9 +220,7 @@ func (c *Cache) discard(item *prefix.Item, cause error) {
 func (c *Cache) Erase(key Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, item := range c.match(key).Exclusive(len(key.Tokens)) {
-		c.remove(item)
-	}
+	c.removeEverywhere(c.match(key).Exclusive(len(key.Tokens)))
 }
 
 // DiscardPath removes all state that a request for key could use.
@@ -203,6 +232,12 @@ func (c *Cache) DiscardPath(key Key) {
 	for _, span := range match {
 		items = append(items, &span.Node.Block)
 	}
+	c.removeEverywhere(items)
+}
+
+// removeEverywhere leaves the store's objects to other servers, but does not take them back.
+func (c *Cache) removeEverywhere(items []*prefix.Item) {
+	c.disown(items...)
 	for _, item := range items {
 		c.remove(item)
 	}

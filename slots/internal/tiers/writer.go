@@ -1,7 +1,6 @@
 package tiers
 
 import (
-	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -28,7 +27,7 @@ func (c *Cache) diskMayTake(item *prefix.Item) bool {
 
 // queueMissed queues all that is in RAM and missed the disk, shallow items first.
 func (c *Cache) queueMissed() {
-	for _, item := range slices.SortedFunc(maps.Keys(c.ram.buffers), func(a, b *prefix.Item) int { return cmp.Compare(a.Depth(), b.Depth()) }) {
+	for _, item := range slices.SortedFunc(maps.Keys(c.ram.buffers), byDepth) {
 		c.queueWrite(item)
 	}
 }
@@ -185,19 +184,27 @@ func unlistedAncestors(item *prefix.Item) []*prefix.Item {
 	return unlisted
 }
 
-// entry describes and names an item whose ancestors have names.
+// entry describes and names an item, and makes it known by that name.
 func (c *Cache) entry(item *prefix.Item) disk.Entry {
-	header := disk.Header{Scope: c.disk.scope, Namespace: item.Node.Namespace, Pos: item.Pos}
-	parent := item.Node
+	entry := c.describe(item)
+	c.disk.byName[entry.Name] = item
+	return entry
+}
+
+// describe names an item, and those of its ancestors that have no name yet.
+func (c *Cache) describe(item *prefix.Item) disk.Entry {
+	header := disk.Header{Scope: c.disk.scope, Namespace: item.Node.Namespace, Pos: position(item)}
 	if item.Pos == 0 {
-		header.Pos, header.Tokens, parent = item.Node.Start, item.Node.Tokens, item.Node.Parent
+		header.Tokens = item.Node.Tokens
 	}
-	if parent.Parent != nil {
-		header.Parent = hex.EncodeToString(parent.Block.Name[:])
+	if parent := parentBlock(item); parent != nil {
+		if parent.Name == (disk.Name{}) {
+			c.describe(parent)
+		}
+		header.Parent = hex.EncodeToString(parent.Name[:])
 	}
 	entry := disk.NewEntry(header)
-	entry.Score, entry.Uses = item.Score, item.Uses
-	item.Name, c.disk.byName[entry.Name] = entry.Name, item
+	item.Name, entry.Score, entry.Uses = entry.Name, item.Score, item.Uses
 	return entry
 }
 
@@ -239,8 +246,9 @@ func (c *Cache) abandonWrites() {
 	c.changed.Broadcast()
 }
 
-// Close writes what is still waiting for the disk, until ctx ends, and frees the RAM tier.
+// Close writes what is still waiting for the store and the disk, until ctx ends, and frees the RAM tier.
 func (c *Cache) Close(ctx context.Context) error {
+	c.closeRemote(ctx)
 	var err error
 	if d := &c.disk; d.folder != nil {
 		c.mu.Lock()
