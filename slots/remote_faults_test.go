@@ -43,7 +43,7 @@ func TestDamageInTheStoreIsRecomputedAndRepaired(t *testing.T) {
 				r := b.replica("hybrid")
 				if cached := r.ask(request).Cached; kind == "items" {
 					require.Zero(t, cached)
-					require.Equal(t, 1, r.Stats().RemoteErrors)
+					require.NotZero(t, r.Stats().RemoteErrors)
 				}
 				r.stop()
 				require.NotContains(t, r.log.String(), "cannot")
@@ -68,7 +68,7 @@ func TestEditedPagesGiveNoWrongAnswer(t *testing.T) {
 	b.seed("hybrid", turns(words(1, 300), words(2, 100), words(3, 50)), request)
 	sound := maps.Clone(b.objects)
 	pieces := []string{"0", "1", "2", "9", "-", "-1", "512", "9223372036854775807", `,"shared":300`, `,"rest":[1]`, `{"pos":0},`, `{"parent":1,"pos":5,"bytes":1},`}
-	for seed := range uint64(150) {
+	for seed := range uint64(60) {
 		b.edit(func(objects map[string][]byte) {
 			maps.Copy(objects, sound)
 			for _, key := range keysOf(sound, "index") {

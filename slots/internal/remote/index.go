@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"simmer/slots/internal/disk"
+	"simmer/slots/internal/prefix"
 )
 
 const (
@@ -156,7 +157,9 @@ func (s *Store) readPage(ctx context.Context, name disk.Name) (page []Line, err 
 func (p Prompt) resolve(page []Line) (found []Found) {
 	for i, line := range page {
 		header := disk.Header{Scope: p.Scope, Namespace: p.Namespace, Pos: line.Pos, Tokens: line.Rest}
-		if line.Parent < 0 || line.Parent > i || line.Pos < 0 || line.Shared < 0 || line.Shared > max(0, len(p.Tokens)-line.Pos) {
+		hasParent := line.Parent == 0 || line.Parent > 0 && line.Parent <= i && !found[line.Parent-1].IsCheckpoint()
+		hasTokens := line.Pos >= 0 && line.Shared >= 0 && line.Shared <= max(0, len(p.Tokens)-line.Pos)
+		if !hasParent || !hasTokens || line.Shared+len(line.Rest) > prefix.BlockTokens {
 			break
 		}
 		if line.Shared > 0 {
