@@ -18,7 +18,8 @@ type Device struct {
 	c    C.ggml_backend_dev_t
 	kind C.enum_ggml_backend_dev_type
 	// busID, where it is known, is the same for one card under two backends.
-	busID string
+	busID  string
+	remote bool
 }
 
 func devices() (all []Device) {
@@ -30,7 +31,7 @@ func devices() (all []Device) {
 		all = append(all, Device{
 			Name: C.GoString(props.name), Description: C.GoString(props.description),
 			FreeBytes: uint64(props.memory_free), TotalBytes: uint64(props.memory_total),
-			c: c, kind: props._type, busID: C.GoString(props.device_id),
+			c: c, kind: props._type, busID: C.GoString(props.device_id), remote: isRPC(c),
 		})
 	}
 	return all
@@ -63,12 +64,14 @@ func namedDevices(names []string) (named []Device, err error) {
 	return named, nil
 }
 
-// defaultDevices are those that the engine picks: each card once, and integrated GPUs only if there is none.
+// defaultDevices are those that the engine picks: remote ones first, then each card once, and integrated GPUs only if there is no card.
 func defaultDevices() []Device {
-	var cards, integrated []Device
+	var remote, cards, integrated []Device
 	for _, device := range devices() {
 		seen := device.busID != "" && slices.ContainsFunc(cards, func(card Device) bool { return card.busID == device.busID })
 		switch {
+		case device.remote:
+			remote = append(remote, device)
 		case device.kind == C.GGML_BACKEND_DEVICE_TYPE_GPU && !seen:
 			cards = append(cards, device)
 		case device.kind == C.GGML_BACKEND_DEVICE_TYPE_IGPU:
@@ -76,9 +79,9 @@ func defaultDevices() []Device {
 		}
 	}
 	if len(cards) == 0 {
-		return integrated
+		cards = integrated
 	}
-	return cards
+	return append(remote, cards...)
 }
 
 // gpus returns those that the layers are dealt to, in order.

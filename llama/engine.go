@@ -5,15 +5,20 @@ package llama
 
 // #cgo CXXFLAGS: -std=c++17
 // #cgo LDFLAGS: -lllama -lggml -lggml-base
+// #cgo linux LDFLAGS: -ldl
+// #define _GNU_SOURCE
+// #include <dlfcn.h>
 // #include <stdlib.h>
 // #include "shim.h"
 import "C"
 
 import (
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/klauspost/cpuid/v2"
@@ -21,7 +26,9 @@ import (
 
 // EngineInfo describes the llama.cpp that this program runs on.
 type EngineInfo struct {
-	Build       string
+	Build    string
+	Backends []string
+	// Devices are as they were before any model was loaded.
 	Devices     []Device
 	CPUFeatures []string
 	// UnusedCPUFeatures are vector instructions that the CPU has and the engine was built without.
@@ -29,17 +36,38 @@ type EngineInfo struct {
 }
 
 var initEngine = sync.OnceFunc(func() {
-	dir := C.CString(engineLibDir)
+	dir := C.CString(libraryDir())
 	defer C.free(unsafe.Pointer(dir))
 	C.shim_init(dir)
 })
 
+// libraryDir is the folder from which the engine was loaded, wherever it has been moved.
+func libraryDir() string {
+	var library C.Dl_info
+	C.dladdr(unsafe.Pointer(C.ggml_version()), &library)
+	return filepath.Dir(C.GoString(library.dli_fname))
+}
+
+// engineInfo is kept, since asking a remote device for its memory would cut in on a running model's connection.
+var engineInfo atomic.Pointer[EngineInfo]
+
 // Engine starts the engine if need be, and describes it.
 func Engine() EngineInfo {
+	if info := engineInfo.Load(); info != nil {
+		return *info
+	}
 	initEngine()
-	info := EngineInfo{Build: build(), Devices: devices(), CPUFeatures: cpuFeatures()}
+	info := EngineInfo{Build: build(), Backends: backends(), Devices: devices(), CPUFeatures: cpuFeatures()}
 	info.UnusedCPUFeatures = unusedFeatures(info.CPUFeatures, cpuid.CPU.Has)
+	engineInfo.Store(&info)
 	return info
+}
+
+func backends() (names []string) {
+	for i := range C.ggml_backend_reg_count() {
+		names = append(names, C.GoString(C.ggml_backend_reg_name(C.ggml_backend_reg_get(i))))
+	}
+	return names
 }
 
 func build() string {

@@ -35,6 +35,7 @@ type Model struct {
 	// gpuLayers, which may be negative for all, are on gpus.
 	gpus      []Device
 	gpuLayers int
+	buffers   string
 	overrides []override
 	// arrays are those of the model's parameters, to which the engine keeps pointers.
 	arrays arena
@@ -51,7 +52,7 @@ func Load(path string, options ModelOptions) (*Model, error) {
 	if strings.Contains(log, "failed to mlock") {
 		slog.Warn("the model could not be locked in RAM: raise the limit that ulimit -l shows")
 	}
-	m.overrides = withoutIgnored(m.overrides, log)
+	m.overrides, m.buffers = withoutIgnored(m.overrides, log), describeBuffers(log)
 	m.vocab = newVocab(C.llama_model_get_vocab(m.c))
 	return m, nil
 }
@@ -130,16 +131,16 @@ func (m *Model) offloadedLayers() int {
 	return min(m.gpuLayers, m.layers())
 }
 
-// Placement says, for a log, where the layers are.
+// Placement says, for a log, where the weights are.
 func (m *Model) Placement() string {
 	if len(m.gpus) == 0 {
-		return "all layers on the CPU"
+		return "all layers on the CPU; " + m.buffers
 	}
 	var names []string
 	for _, gpu := range m.gpus {
 		names = append(names, gpu.Name)
 	}
-	return fmt.Sprintf("%d of %d layers on %s", m.offloadedLayers(), m.layers(), strings.Join(names, ", "))
+	return fmt.Sprintf("%d of %d layers on %s; %s", m.offloadedLayers(), m.layers(), strings.Join(names, ", "), m.buffers)
 }
 
 // Info describes the model.

@@ -87,12 +87,16 @@ func (o ModelOptions) params(m *Model) (params C.struct_llama_model_params, err 
 }
 
 func (o ModelOptions) setDevices(params *C.struct_llama_model_params, arrays *arena) error {
-	if len(o.Devices) > 0 {
-		named, err := namedDevices(o.Devices)
-		if err != nil {
-			return err
-		}
-		params.devices = cArray(arrays, named, func(d Device) C.ggml_backend_dev_t { return d.c })
+	chosen, err := namedDevices(o.Devices)
+	if err != nil {
+		return err
+	}
+	if len(o.Devices) == 0 {
+		chosen = defaultDevices()
+	}
+	// Engines differ on whether an integrated GPU serves beside a remote one, and Fit must know.
+	if len(o.Devices) > 0 || len(chosen) > 0 && chosen[0].remote {
+		params.devices = cArray(arrays, chosen, func(d Device) C.ggml_backend_dev_t { return d.c })
 	}
 	if len(o.TensorSplit) > 0 {
 		shares := make([]float32, C.llama_max_devices())

@@ -13,10 +13,11 @@ import (
 // openEngine loads the weights and makes their pool.
 func openEngine(c *config, path string) (*llama.Model, *llama.Context, error) {
 	weights, context, limits := c.weights, c.context, c.fit
+	// First, so that the engine describes its devices before the model takes their memory.
+	limits.RAM = machineRAM()
 	var fitErr error
 	if !c.noFit {
 		var changes []string
-		limits.RAM = machineRAM()
 		if changes, fitErr = llama.Fit(path, &weights, &context, limits); len(changes) > 0 {
 			slog.Info("to fit in memory, --fit chose " + strings.Join(changes, " "))
 		}
@@ -40,7 +41,7 @@ func openEngine(c *config, path string) (*llama.Model, *llama.Context, error) {
 
 func logEngine() {
 	engine := llama.Engine()
-	slog.Info("llama.cpp " + engine.Build)
+	slog.Info("simmer " + commit + " on llama.cpp " + engine.Build)
 	for _, device := range engine.Devices {
 		slog.Info("device "+device.Name, "description", device.Description, "free", humanize.IBytes(device.FreeBytes))
 	}
@@ -50,9 +51,13 @@ func logEngine() {
 	}
 }
 
+// commit is set by the Makefile, since GOFLAGS or a missing .git can turn Go's own stamp off.
+var commit = "(unknown commit)"
+
 func printVersion() error {
 	engine := llama.Engine()
-	text := fmt.Sprintf("simmer on llama.cpp %s\nCPU features: %s\n", engine.Build, strings.Join(engine.CPUFeatures, " "))
+	text := fmt.Sprintf("simmer %s\nllama.cpp %s\nbackends: %s\nCPU features: %s\n",
+		commit, engine.Build, strings.Join(engine.Backends, " "), strings.Join(engine.CPUFeatures, " "))
 	for _, device := range engine.Devices {
 		text += fmt.Sprintf("device %s: %s\n", device.Name, device.Description)
 	}

@@ -3,7 +3,10 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -42,14 +45,34 @@ func printHelp(w io.Writer) error {
 	return err
 }
 
-// printCompletion completes flags, and leaves all else to bash's own completion of file names.
-func printCompletion() error {
-	var names []string
-	for _, f := range builtFlags() {
-		names = append(names, f.spellings()...)
-	}
-	_, err := fmt.Printf(`_simmer() { [[ $2 == -* ]] && COMPREPLY=($(compgen -W '%s' -- "$2")); }
+// subcommandUsage finds a subcommand in the usage. The completions in deploy/ read --help likewise.
+var subcommandUsage = regexp.MustCompile(`(?m)^  simmer ([a-z]+) `)
+
+const bashCompletion = `_simmer() {
+	local words
+	case $COMP_CWORD:$3:$2 in
+	*:*:-*) words='%s' ;;
+	1:*) words='%s' ;;
+	2:cache:*) words='%s' ;;
+	2:connect:*) words='%s' ;;
+	*) return ;;
+	esac
+	COMPREPLY=($(compgen -W "$words" -- "$2"))
+}
 complete -o default -F _simmer simmer
-`, strings.Join(names, " "))
+`
+
+// printCompletion completes flags and subcommands, and leaves all else to bash's own completion of file names.
+func printCompletion() error {
+	var flags, subcommands []string
+	for _, f := range builtFlags() {
+		flags = append(flags, f.spellings()...)
+	}
+	for _, match := range subcommandUsage.FindAllStringSubmatch(usage, -1) {
+		subcommands = append(subcommands, match[1])
+	}
+	_, err := fmt.Printf(bashCompletion, strings.Join(flags, " "), strings.Join(subcommands, " "), keyList(cacheActions), keyList(clients))
 	return err
 }
+
+func keyList[V any](m map[string]V) string { return strings.Join(slices.Sorted(maps.Keys(m)), " ") }

@@ -10,6 +10,7 @@ import (
 var placementFlags = []flag{
 	{"-ngl --gpu-layers --n-gpu-layers", "N", "LLAMA_ARG_N_GPU_LAYERS", "layers on GPUs: a number, all, or auto for as many as fit (default: auto)", setGPULayers},
 	{"-dev --device", "NAMES", "LLAMA_ARG_DEVICE", "devices to offload to, comma-separated, or none (default: every GPU)", setDevices},
+	{"--rpc", "HOST:PORT,...", "LLAMA_ARG_RPC", "llama.cpp rpc-servers whose devices share the model, if the engine has that backend", addRPCServers},
 	{"--list-devices", "", "", "print the devices that -dev takes", toggle(func(c *config) *bool { return &c.listDevices }, true)},
 	{"-sm --split-mode", "MODE", "LLAMA_ARG_SPLIT_MODE", "how GPUs share the model: layer, row, tensor, or none to use one (default: layer)", text(func(c *config) *string { return &c.weights.SplitMode })},
 	{"-ts --tensor-split", "X,X,...", "LLAMA_ARG_TENSOR_SPLIT", "each GPU's share of the model (default: by free memory)", setTensorSplit},
@@ -34,6 +35,16 @@ func setGPULayers(c *config, value string) error {
 func setDevices(c *config, value string) error {
 	c.weights.Devices = nil
 	return list(func(c *config) *[]string { return &c.weights.Devices })(c, value)
+}
+
+// addRPCServers connects at once, as llama-server does, so that other flags can name their devices.
+func addRPCServers(_ *config, value string) error {
+	for endpoint := range strings.SplitSeq(value, ",") {
+		if err := llama.AddRPCServer(strings.TrimSpace(endpoint)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // perDevice parses values that commas or slashes separate.

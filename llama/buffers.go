@@ -1,0 +1,36 @@
+package llama
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The engine tells only its log which buffers it made: "model" for weights, "KV" and "RS" for a pool.
+var bufferMessage = regexp.MustCompile(`(?m)(\S+) (?:model|KV|RS) buffer size = +([\d.]+) MiB`)
+
+// describeBuffers sums the buffers in the engine's log by place: "12.0 MiB in RAM, 4096.0 MiB on CUDA0".
+func describeBuffers(log string) string {
+	var places []string
+	mib := map[string]float64{}
+	for _, match := range bufferMessage.FindAllStringSubmatch(log, -1) {
+		place := "on " + strings.TrimSuffix(match[1], "_Mapped")
+		if hostBuffer.MatchString(match[1]) || match[1] == "AMX" {
+			place = "in RAM"
+		}
+		if !slices.Contains(places, place) {
+			places = append(places, place)
+		}
+		size, _ := strconv.ParseFloat(match[2], 64)
+		mib[place] += size
+	}
+	if len(places) == 0 {
+		return "no buffers reported"
+	}
+	for i, place := range places {
+		places[i] = fmt.Sprintf("%.1f MiB %s", mib[place], place)
+	}
+	return strings.Join(places, ", ")
+}
