@@ -1,116 +1,164 @@
 package tests
 
 import (
+	"bufio"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
-	"syscall"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
+
+	"simmer/internal/testkit"
 )
 
-// firstToken times a streamed chat from the client's side, and returns its timings too.
-func firstToken(p *process, messages []object, maxTokens int) (wait time.Duration, timings gjson.Result) {
-	start := time.Now()
-	for chunk := range p.Stream(chatRoute, object{"messages": messages, "max_tokens": maxTokens, "temperature": 0, "ignore_eos": true, "stream": true}) {
-		if wait == 0 && chunk.Get("choices.0.delta.content").String() != "" {
-			wait = time.Since(start)
-		}
-		timings = chunk.Get("timings")
-	}
-	return wait, timings
+// benchRun is simmer bench, with a temporary folder of its own.
+type benchRun struct {
+	t               *testing.T
+	dir, temp, json string
 }
 
-func settle(p *process) { p.AwaitZero("simmer_idle_prefills_pending", "simmer_cache_unsaved") }
+func newBenchRun(t *testing.T) benchRun {
+	dir := t.TempDir()
+	return benchRun{t, dir, t.TempDir(), filepath.Join(dir, "results.json")}
+}
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+func (b benchRun) arguments(args ...string) []string {
+	return slices.Concat([]string{"TMPDIR=" + b.temp, simmerBinary(b.t), "bench", "--json", b.json}, args)
+}
 
-// samples gathers figures by their unit, and reports the median of each.
-type samples map[string][]float64
+func (b benchRun) run(args ...string) (output string, err error) {
+	data, err := command("/usr/bin/env", b.dir, b.arguments(args...)...).CombinedOutput()
+	b.requireNoFolder()
+	return string(data), err
+}
 
-func (s samples) add(unit string, value float64) { s[unit] = append(s[unit], value) }
+func (b benchRun) requireNoFolder() {
+	left, err := os.ReadDir(b.temp)
+	require.NoError(b.t, err)
+	require.Empty(b.t, left)
+}
 
-func (s samples) report(b *testing.B) {
-	b.ReportMetric(0, "ns/op")
-	for unit, values := range s {
-		b.ReportMetric(median(values), unit)
-		b.Logf("%s: %.2f", unit, values)
+func (b benchRun) results() gjson.Result {
+	data, err := os.ReadFile(b.json)
+	require.NoError(b.t, err)
+	return gjson.ParseBytes(data)
+}
+
+// values returns a target's figure for each repeat.
+func (b benchRun) values(workload, figure string, target int) (values []float64) {
+	for _, value := range b.results().Get(`workloads.#(name=="` + workload + `").figures.#(name=="` + figure + `").targets.` + strconv.Itoa(target) + ".values").Array() {
+		values = append(values, value.Float())
+	}
+	require.NotEmpty(b.t, values, workload+" "+figure)
+	return values
+}
+
+func TestBenchComparesSimmerWithLlamaServer(t *testing.T) {
+	t.Parallel()
+	reference := os.Getenv("SIMMER_REFERENCE_SERVER")
+	if reference == "" {
+		t.Skip("this engine came without llama-server")
+	}
+	b := newBenchRun(t)
+	chart := filepath.Join(b.dir, "chart.svg")
+	output, err := b.run(testkit.Model(t, "dense"), reference, "-t", "1", "-c", "2048", "--api-key", "sesame",
+		"--workloads", "restart:0.2,turns:0.001,turns", "--repeats", "2", "--chart", chart)
+	require.NoError(t, err, output)
+	require.Contains(t, output, "A over B")
+	require.Contains(t, output, "Skipped: it needs a context of about 26")
+	require.NotContains(t, output+b.results().Raw, "sesame")
+	require.FileExists(t, chart)
+
+	require.Equal(t, "[0,1,1,0]", b.results().Get("workloads.0.runs.#.target").Raw)
+	require.Greater(t, slices.Min(b.values("restart", "hit_rate", 0)), 0.9)
+	require.Less(t, slices.Max(b.values("restart", "hit_rate", 1)), 0.01)
+	require.Equal(t, b.values("turns", "sent_tokens", 0), b.values("turns", "sent_tokens", 1))
+	require.InDelta(t, 1, b.values("turns", "prefilled_over_least", 0)[1], 0.05)
+}
+
+func TestBenchFindsARunningServerColdInEachRepeat(t *testing.T) {
+	t.Parallel()
+	server, b := startSimmer(t, "dense", "-t", "1", "--api-key", "sesame"), newBenchRun(t)
+	output, err := b.run(server.URL)
+	require.Error(t, err)
+	require.Contains(t, output, "give the server's key with --api-key")
+
+	// A request in each protocol, which all render to the same prompt.
+	system := strings.Repeat("Answer in a word. ", 60)
+	file := filepath.Join(b.dir, "requests.jsonl")
+	require.NoError(t, os.WriteFile(file, []byte(strings.ReplaceAll(`{"messages":[{"role":"system","content":"S"},{"role":"user","content":"Hi"}]}
+{"system":"S","max_tokens":4000,"messages":[{"role":"user","content":"Hi"}]}
+{"broken
+{"instructions":"S","input":"Hi"}
+{"prompt":"S","n_predict":3}`, `"S"`, `"`+system+`"`)), 0o600))
+	output, err = b.run(server.URL+"/v1", server.URL, "--api-key", "sesame", "--workloads", "prefill:0.3,restart", "--replay", file, "--repeats", "2")
+	require.NoError(t, err, output)
+	require.Contains(t, output, "cannot be restarted")
+	require.Contains(t, output, "leaving out line 3")
+	for target := range 2 {
+		require.Less(t, slices.Max(b.values("prefill", "hit_rate", target)), 0.05)
+	}
+	runs := b.results().Get(`workloads.#(name=="replay").runs.#.requests`).Array()
+	require.Len(t, runs, 4)
+	for _, requests := range runs {
+		size := requests.Get("0.prompt_tokens").Int()
+		require.Less(t, requests.Get("0.cached_tokens").Int(), size/10)
+		for _, later := range []string{"1", "2"} {
+			require.InDelta(t, size, requests.Get(later+".prompt_tokens").Int(), 20)
+			require.Greater(t, requests.Get(later+".cached_tokens").Int(), size*8/10)
+		}
+		require.EqualValues(t, 3, requests.Get("3.generated_tokens").Int())
 	}
 }
 
-func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-
-func BenchmarkSecondQuestion(b *testing.B) {
-	server, figures := startSimmer(b, "trained"), samples{}
-	for run := range uint64(3) {
-		system := message("system", server.Text(100+run, 2000))
-		for i, name := range []string{"cold", "warm"} {
-			wait, timings := firstToken(server, []object{system, message("user", server.Text(2*run+uint64(i), 35))}, 16)
-			figures.add(name+"-ms", milliseconds(wait))
-			figures.add(name+"-cache_n", timings.Get("cache_n").Float())
-			figures.add(name+"-prompt_n", timings.Get("prompt_n").Float())
-			settle(server)
-		}
+func TestAnInterruptedBenchKeepsItsResultsAndLeavesNothingElse(t *testing.T) {
+	t.Parallel()
+	b := newBenchRun(t)
+	// Like a user's script, it does not hand its process over to the server.
+	script, ids := filepath.Join(b.dir, "serve.sh"), filepath.Join(b.dir, "ids")
+	require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\n[ $1 = --list-devices ] || echo $$ >>"+ids+"\n"+simmerBinary(t)+" \"$@\"\n"), 0o700))
+	cmd := command("/usr/bin/env", b.dir, b.arguments(script, "-m", testkit.Model(t, "dense"), "-t", "1", "--workloads", "prefill:0.1,decode:100", "--repeats", "1")...)
+	progress, err := cmd.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	for lines := bufio.NewScanner(progress); lines.Scan() && !strings.Contains(lines.Text(), "decode on A"); {
 	}
-	figures.report(b)
+	var groups []string
+	require.Eventually(t, func() bool {
+		data, _ := os.ReadFile(ids)
+		groups = strings.Fields(string(data))
+		return len(groups) == 3
+	}, time.Minute, 20*time.Millisecond)
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	require.Error(t, cmd.Wait())
+
+	b.requireNoFolder()
+	require.Len(t, b.values("prefill", "cold_prefill", 0), 1)
+	for _, group := range groups {
+		require.Eventually(t, func() bool { return !isRunning(t, group) }, 10*time.Second, 20*time.Millisecond)
+	}
 }
 
-// Each run has a prompt of its own, so both servers are cold with their caches on.
-func BenchmarkBesideLlamaServer(b *testing.B) {
-	reference, simmer, figures := startReference(b, "trained"), startSimmer(b, "trained"), samples{}
-	for run := range uint64(7) {
-		messages := []object{message("system", simmer.Text(run, 1000)), message("user", "Go on.")}
-		order := []*process{reference, simmer}
-		if run%2 == 1 {
-			slices.Reverse(order)
-		}
-		prefill, decode := map[*process]float64{}, map[*process]float64{}
-		for _, server := range order {
-			start := time.Now()
-			wait, timings := firstToken(server, messages, 128)
-			prefill[server], decode[server] = timings.Get("prompt_n").Float()/wait.Seconds(), 127/(time.Since(start)-wait).Seconds()
-			settle(simmer)
-		}
-		for name, rate := range map[string]map[*process]float64{"prefill": prefill, "decode": decode} {
-			figures.add(name+"-tokens/s", rate[simmer])
-			figures.add(name+"-ratio", rate[simmer]/rate[reference])
-		}
-	}
-	figures.report(b)
+// isRunning reports whether a process group has a member that is not a zombie.
+func isRunning(t *testing.T, group string) bool {
+	listing, err := exec.Command("ps", "-A", "-o", "pgid=,stat=").Output()
+	require.NoError(t, err)
+	return regexp.MustCompile(`(?m)^\s*` + group + `\s+[^Z\s]`).Match(listing)
 }
 
-func BenchmarkRestart(b *testing.B) {
-	figures := samples{}
-	for run := range uint64(3) {
-		server := startSimmer(b, "trained")
-		history := []object{
-			message("system", server.Text(run, 3500)), message("user", server.Text(10, 250)), message("assistant", server.Text(11, 240)),
-		}
-		cold, _ := firstToken(server, append(history, message("user", server.Text(12, 35))), 4)
-		server = server.restart(syscall.SIGTERM)
-		warm, timings := firstToken(server, append(history, message("user", server.Text(13, 35))), 4)
-		server.stop(syscall.SIGKILL)
-		figures.add("cold-ms", milliseconds(cold))
-		figures.add("restart-ms", milliseconds(warm))
-		figures.add("times-sooner", cold.Seconds()/warm.Seconds())
-		figures.add("cache_n", timings.Get("cache_n").Float())
-		figures.add("prompt_n", timings.Get("prompt_n").Float())
-	}
-	figures.report(b)
-}
-
-func BenchmarkSharedSystemPrompt(b *testing.B) {
-	server, figures := startSimmer(b, "trained"), samples{}
-	system := message("system", server.Text(100, 3500))
-	for i := range uint64(10) {
-		firstToken(server, []object{system, message("user", server.Text(i, 35))}, 4)
-		settle(server)
-		if i == 0 || i == 9 {
-			bytes := server.Metric(`simmer_cache_bytes{tier="disk"}`)
-			require.Positive(b, bytes)
-			figures.add(map[uint64]string{0: "MiB-for-one", 9: "MiB-for-ten"}[i], float64(bytes)/(1<<20))
-		}
-	}
-	figures.report(b)
+func TestBenchQuotesAServerThatDoesNotStart(t *testing.T) {
+	b := newBenchRun(t)
+	model := filepath.Join(b.dir, "text.gguf")
+	require.NoError(t, os.WriteFile(model, []byte("hello"), 0o600))
+	output, err := b.run(model)
+	require.Error(t, err)
+	require.Contains(t, output, "not a GGUF file")
+	require.NoFileExists(t, b.json)
 }

@@ -63,3 +63,5 @@ func BenchmarkCacheReuseEffect(b *testing.B) {
 		b.Logf("%s: KL median %.4f, largest %.4f; the same best token in %d of %d", name, median(values), slices.Max(values), agreed[name], places)
 	}
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

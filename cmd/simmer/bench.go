@@ -3,11 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,13 +40,6 @@ with it: 'llama-server --spec-type ngram-mod'.
 var benchFlags = []string{"--workloads", "--replay", "--scale", "--repeats", "--json", "--chart"}
 
 func benchmark(ctx context.Context, args []string) error {
-	// No second Ctrl-C, closed terminal or closed pipe may end the process before its servers are gone.
-	signal.Ignore(syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(ctx, slices.DeleteFunc([]os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}, func(s os.Signal) bool {
-		return s == syscall.SIGHUP && signal.Ignored(s)
-	})...)
-	defer stop()
-
 	line, err := splitBenchLine(args)
 	if err != nil {
 		return err
@@ -74,6 +67,14 @@ func benchmark(ctx context.Context, args []string) error {
 			return err
 		}
 	}
+	// No second Ctrl-C, closed terminal or closed pipe may end the process before its servers are gone.
+	signal.Ignore(syscall.SIGPIPE)
+	endings := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		endings = append(endings, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(ctx, endings...)
+	defer stop()
 	options.Out, options.Progress = os.Stdout, os.Stderr
 	return bench.Run(ctx, options)
 }
@@ -119,8 +120,12 @@ func splitBenchLine(args []string) (benchLine, error) {
 // options reads bench's own flags.
 func (l benchLine) options(stdin io.Reader, warnings io.Writer) (o bench.Options, err error) {
 	o.JSON, o.Chart = expandHome(l.own["--json"]), expandHome(l.own["--chart"])
-	if o.JSON != "" && (o.JSON == o.Chart || o.JSON == expandHome(l.own["--replay"])) {
-		return o, errors.New("--json needs a file of its own")
+	used := slices.Concat(l.targets, []string{expandHome(l.own["--replay"])})
+	for _, path := range []string{o.JSON, o.Chart} {
+		if path != "" && slices.ContainsFunc(used, func(other string) bool { return filepath.Clean(other) == filepath.Clean(path) }) {
+			return o, fmt.Errorf("%s would be overwritten: --json and --chart need files of their own", path)
+		}
+		used = append(used, path)
 	}
 	if o.Repeats, err = strconv.Atoi(cmp.Or(l.own["--repeats"], "3")); err != nil || o.Repeats < 1 {
 		return o, fmt.Errorf("--repeats %q: must be a whole number, 1 or more", l.own["--repeats"])
