@@ -37,8 +37,8 @@ func TestPastedAddresses(t *testing.T) {
 		"https://a.test/llm/v1/chat/completions":  "https://a.test/llm",
 		"https://a.test/cache-server/v1beta/?x=1": "https://a.test/cache-server/v1beta",
 	} {
-		u, err := logURL(address)
+		u, err := ServerURL(address)
 		require.NoError(t, err)
-		require.Equal(t, want+logPath, u.String())
+		require.Equal(t, want+logPath, u.String()+logPath)
 	}
 }
