@@ -35,20 +35,14 @@ const (
 	encoderBatch = 8192
 )
 
-// EmbeddingOptions are the context's options for embeddings.
-type EmbeddingOptions struct {
-	// Pooling is empty for the model's own.
-	Pooling Pooling
-}
-
-func (o EmbeddingOptions) validatePooling() error {
+func (o ContextOptions) validatePooling() error {
 	if o.Pooling != "" && !slices.Contains(poolings, o.Pooling) {
 		return fmt.Errorf("unknown pooling %q: use none, mean, cls, last or rank", o.Pooling)
 	}
 	return nil
 }
 
-func (o EmbeddingOptions) applyPooling(params *C.struct_llama_context_params) {
+func (o ContextOptions) applyPooling(params *C.struct_llama_context_params) {
 	params.pooling_type = C.enum_llama_pooling_type(slices.Index(poolings, o.Pooling)) // -1 is the model's own
 }
 

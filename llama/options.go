@@ -38,7 +38,8 @@ type ContextOptions struct {
 	// Workers run steps of one token, and BatchWorkers all others.
 	Workers      Workers
 	BatchWorkers Workers
-	EmbeddingOptions
+	// Pooling is empty for the model's own.
+	Pooling Pooling
 }
 
 var kvTypes = map[string]C.enum_ggml_type{
