@@ -52,6 +52,7 @@ type Context struct {
 	adapters    []ScaledAdapter
 	threadPools threadPools
 	skipWarm    bool
+	buffers     string
 	// steering is the sum of the control vectors, or nil if there never was one.
 	steering []float32
 }
@@ -64,6 +65,9 @@ func (c *Context) Close() {
 
 // Shape describes the context.
 func (c *Context) Shape() Shape { return c.shape }
+
+// Placement says, for a log, where the pool is.
+func (c *Context) Placement() string { return c.buffers }
 
 // Span is a run of tokens to append to a sequence.
 type Span struct {

@@ -104,7 +104,7 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 		return nil, errors.New("the model was loaded without its weights")
 	}
 	options = m.fitEmbedding(options.withDefaults())
-	c, shape, _, err := m.createContext(options)
+	c, shape, log, err := m.createContext(options)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +124,7 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(memory))
 	return &Context{
 		c: c, memory: memory, vocab: m.vocab, shape: shape, padding: m.newPadding(options, shape),
-		threadPools: pools, skipWarm: options.NoWarmup && shape.Window == 0,
+		threadPools: pools, skipWarm: options.NoWarmup && shape.Window == 0, buffers: describeBuffers(log),
 	}, nil
 }
 

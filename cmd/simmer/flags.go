@@ -10,7 +10,7 @@ import (
 var flagGroups = []flagGroup{
 	{"General", []flag{
 		{"-h --help --usage", "", "", "print this help", toggle(func(c *config) *bool { return &c.help }, true)},
-		{"--version", "", "", "print the engine's build and devices", toggle(func(c *config) *bool { return &c.version }, true)},
+		{"--version", "", "", "print the commit, and the engine's build, backends and devices", toggle(func(c *config) *bool { return &c.version }, true)},
 		{"--completion-bash", "", "", "print a completion script for bash", toggle(func(c *config) *bool { return &c.completion }, true)},
 	}},
 	sourceFlags,

@@ -75,7 +75,7 @@ var unbuilt = []struct {
 		--tts-use-guide-tokens`},
 	{refusal("models do not come from Docker Hub: use -hf, -mu or -m"), `
 		-dr --docker-repo MODEL LLAMA_ARG_DOCKER_REPO`},
-	{refusal("the binary holds no licence texts: go version -m lists its modules"), `
+	{refusal("the licences are files: see share/doc/simmer/licenses where Simmer is installed"), `
 		--license`},
 }
 
