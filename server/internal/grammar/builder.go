@@ -27,8 +27,9 @@ type Builder struct {
 	byName map[string]int
 	byBody map[string]string
 	bytes  int
-	// anyValueRule and patternRules hold rules that are recursive, which byBody cannot share.
+	// anyValueRule, untilRules and patternRules hold rules that are recursive, which byBody cannot share.
 	anyValueRule string
+	untilRules   map[string]string
 	patternRules map[string]string
 	patternWork  int
 }
@@ -37,7 +38,7 @@ type rule struct{ name, body string }
 
 // New returns a builder with no rules.
 func New() *Builder {
-	return &Builder{byName: map[string]int{}, byBody: map[string]string{}, patternRules: map[string]string{}}
+	return &Builder{byName: map[string]int{}, byBody: map[string]string{}, untilRules: map[string]string{}, patternRules: map[string]string{}}
 }
 
 // Literal returns the expression that matches text and nothing else.

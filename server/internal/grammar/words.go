@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,14 @@ import (
 
 // Until returns a rule for any text, also an empty one, that contains none of the stops. Empty stops are ignored.
 func (b *Builder) Until(stops ...string) string {
+	key := fmt.Sprintf("%q", stops)
+	if b.untilRules[key] == "" {
+		b.untilRules[key] = b.until(stops)
+	}
+	return b.untilRules[key]
+}
+
+func (b *Builder) until(stops []string) string {
 	t := newTrie(slices.DeleteFunc(slices.Clone(stops), func(stop string) bool { return stop == "" }))
 	// Aho and Corasick's construction: a node moves as its longest proper suffix does, unless it has a child.
 	a := make(automaton, len(t))
