@@ -167,6 +167,32 @@ func TestValue(t *testing.T) {
 	require.Less(t, long.Score(), Visit{At: now.Add(2 * time.Hour), Tokens: 300}.Score(), "nothing is kept for ever")
 }
 
+func TestCommonIsExactAtAnyLength(t *testing.T) {
+	tokens := testkit.Tokens(testkit.Rand(1), 200)
+	for n := range tokens {
+		other := slices.Clone(tokens)
+		other[n]++
+		require.Equal(t, n, Common(tokens, other))
+		require.Equal(t, n, Common(tokens[:n], tokens))
+	}
+}
+
+func TestATurnRescoresOnlyTheEndOfALongConversation(t *testing.T) {
+	root, tokens := NewRoot(""), testkit.Tokens(testkit.Rand(1), 100*BlockTokens)
+	path := root.Insert(tokens)
+	rescores := 0
+	for turn := range 100 {
+		score := 1 + float64(turn)/100
+		root.Match(tokens).Touch(len(tokens), score, func(*Item) { rescores++ })
+		for _, node := range path[1:] {
+			require.LessOrEqual(t, node.Block.Score, node.Parent.Block.Score)
+			require.GreaterOrEqual(t, node.Block.Score, score)
+			require.LessOrEqual(t, node.Block.Score, score+coarseScore)
+		}
+	}
+	require.Less(t, rescores, 100*len(path)/4)
+}
+
 func TestThinKeepsTheEndsAndFavoursTheTip(t *testing.T) {
 	var positions []int
 	for pos := 1000; pos <= 100_000; pos += 1000 {

@@ -137,11 +137,14 @@ func (s Span) substantial() bool { return s.whole() || s.End-s.Node.Start >= min
 
 // Common returns the length of the longest common prefix.
 func Common(a, b []int32) int {
-	n := min(len(a), len(b))
-	for i := range n {
-		if a[i] != b[i] {
-			return i
-		}
+	// Arrays are compared many tokens at a time.
+	const stride = 64
+	n, end := 0, min(len(a), len(b))
+	for n+stride <= end && *(*[stride]int32)(a[n:]) == *(*[stride]int32)(b[n:]) {
+		n += stride
+	}
+	for n < end && a[n] == b[n] {
+		n++
 	}
 	return n
 }

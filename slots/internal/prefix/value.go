@@ -33,19 +33,33 @@ func (m Match) Use() {
 	m.eachShared(func(node *Node) { node.Block.Uses++ })
 }
 
+// Each score that is set is a row to write on disk, and a turn touches its whole conversation several times.
+// So further than farBehind tokens from the tip, scores move only in steps of coarseScore.
+const (
+	farBehind   = 16 * BlockTokens
+	coarseScore = 0.25
+)
+
 // Touch raises the blocks along tip tokens to a visit's score, and values their
 // checkpoints afresh. It calls rescored with each item whose score it sets.
 func (m Match) Touch(tip int, score float64, rescored func(*Item)) {
 	m.eachShared(func(node *Node) {
-		node.Raise(score+math.Log2(1+float64(node.Block.Uses)), rescored)
+		raised := score + math.Log2(1+float64(node.Block.Uses))
+		if tip-node.End() > farBehind && raised > node.Block.Score {
+			raised += coarseScore
+		}
+		node.Raise(raised, rescored)
 	})
 	previous := 0
 	for _, checkpoint := range m.Checkpoints() {
 		// One use is the next turn. More mean that conversations fork here.
 		reuse := math.Log2(float64(max(1, checkpoint.Uses)))
 		share := max(checkpointShare(previous, checkpoint.Pos, tip), 1e-6)
-		checkpoint.Score = min(score+2*(math.Log2(share)+reuse), checkpoint.Node.Block.Score)
-		rescored(checkpoint)
+		value := min(score+2*(math.Log2(share)+reuse), checkpoint.Node.Block.Score)
+		if tip-checkpoint.Pos <= farBehind || math.Abs(value-checkpoint.Score) >= coarseScore {
+			checkpoint.Score = value
+			rescored(checkpoint)
+		}
 		previous = checkpoint.Pos
 	}
 }
