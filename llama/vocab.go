@@ -25,6 +25,7 @@ type Vocab struct {
 	entries []vocabEntry
 	// seams is nil if the tokenizer takes any text in one call.
 	seams *seams
+	gap   wordGap
 }
 
 type vocabEntry struct {
@@ -52,6 +53,7 @@ func newVocab(c *C.struct_llama_vocab) *Vocab {
 	if C.llama_vocab_type(c) == C.LLAMA_VOCAB_TYPE_BPE {
 		v.seams = newSeams(v)
 	}
+	v.gap = v.findGap()
 	return v
 }
 

@@ -48,7 +48,7 @@ var (
 func probeExchange(idPrefix string, values ...string) []Message {
 	messages := []Message{probeUser, {Role: Assistant}}
 	for _, value := range values {
-		call := Call{ID: idPrefix + value, Name: probeTool.Name, Arguments: `{"key":"` + value + `"}`}
+		call := Call{ID: idPrefix + value, Name: probeTool.Name, Arguments: `{"key": "` + value + `"}`}
 		messages[1].Calls = append(messages[1].Calls, call)
 		messages = append(messages, Message{Role: Tool, Text: "ProbeResult", CallID: call.ID})
 	}
@@ -79,7 +79,7 @@ func (t *Template) findAbilities() abilities {
 
 	// The value is no part of the id, so that only rendered arguments show it.
 	exchange := probeExchange("call", "Alpha")
-	exchange[1].Calls[0].Arguments = `{"key":"ProbeValue"}`
+	exchange[1].Calls[0].Arguments = `{"key": "ProbeValue"}`
 	text := try(tools, exchange...)
 	if a.calls = strings.Contains(text, "ProbeValue") && !strings.Contains(text, `{'key': 'ProbeValue'}`); !a.calls {
 		a.textArguments = true

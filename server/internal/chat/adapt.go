@@ -128,7 +128,7 @@ var mentionedTag = regexp.MustCompile(`</(think>[^\n])`)
 
 // protectClosingTags keeps templates from dropping, as reasoning, all of an answer before a tag that it only mentions.
 func protectClosingTags(answer string) string {
-	if strings.HasPrefix(strings.TrimSpace(answer), "<think>") {
+	if !strings.Contains(answer, "</think>") || strings.HasPrefix(strings.TrimSpace(answer), "<think>") {
 		return answer
 	}
 	return mentionedTag.ReplaceAllString(answer, "</"+guard+"${1}")

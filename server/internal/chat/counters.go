@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/ardanlabs/jinja"
@@ -45,8 +46,9 @@ func addCounters(source string) string {
 		case '%':
 			return countStatement(tag)
 		case '{':
-			// The match ends early at the braces of a nested dict, and is then left alone.
-			if parts := expression.FindStringSubmatch(tag); !strings.Contains(quoted.ReplaceAllString(parts[2], ""), "{") {
+			parts := expression.FindStringSubmatch(tag)
+			// A literal is as the text between tags. The match ends early at the braces of a nested dict, and is then left alone.
+			if code := quoted.ReplaceAllString(parts[2], ""); strings.TrimSpace(code) != "" && !strings.Contains(code, "{") {
 				return parts[1] + " simmer_print((" + parts[2] + ")) " + parts[3]
 			}
 		}
@@ -77,7 +79,11 @@ func countStatement(tag string) string {
 	return tag
 }
 
-type limits struct{ maxSteps, steps, depth, printed, built int64 }
+type limits struct {
+	maxSteps, steps, depth, printed, built int64
+	// counted holds the numbers from 0 that ranges have had.
+	counted []jinja.Value
+}
 
 func (l *limits) spend(steps, depth int64) error {
 	l.steps, l.depth = l.steps+steps, l.depth+depth
@@ -135,6 +141,13 @@ func (l *limits) numbers(args []jinja.Value) (jinja.Value, error) {
 		step = args[2].AsInt()
 	}
 	var numbers []jinja.Value
+	if step == 1 && 0 <= start && start < stop && stop <= maxRange {
+		// Some templates count the later messages for each one.
+		for n := int64(len(l.counted)); n < stop; n++ {
+			l.counted = append(l.counted, jinja.NewInt(n))
+		}
+		numbers, start = slices.Clone(l.counted[start:stop]), stop
+	}
 	for n := start; step >= 0 && n < stop || step < 0 && n > stop; n += step {
 		if len(numbers) == maxRange {
 			return jinja.None(), errors.New("it was stopped at a range that is too long")

@@ -90,7 +90,14 @@ func Readable(text string) string {
 }
 
 // promptOf tokenizes a conversation's rendering.
-func (t *Template) promptOf(namespace string, c Conversation, rendered string) (prompt Prompt, err error) {
+func (t *Template) promptOf(namespace string, c Conversation, rendered string) (Prompt, error) {
+	prompt, err := t.tokenize(namespace, c, rendered)
+	prompt.Marks, prompt.Tail = t.Marks(prompt.Tokens), rendered[max(0, len(rendered)-tailBytes):]
+	return prompt, err
+}
+
+// tokenize returns only the tokens and images of a prompt.
+func (t *Template) tokenize(namespace string, c Conversation, rendered string) (prompt Prompt, err error) {
 	if err := CheckText(t.vocab, c.ContextSize, Readable(rendered)); err != nil {
 		return Prompt{}, err
 	}
@@ -115,7 +122,6 @@ func (t *Template) promptOf(namespace string, c Conversation, rendered string) (
 		start = mark[1]
 	}
 	prompt.Tokens, err = t.tokenizer.appendTokens(prompt.Tokens, namespace, rendered[start:])
-	prompt.Marks, prompt.Tail = t.Marks(prompt.Tokens), rendered[max(0, len(rendered)-tailBytes):]
 	return prompt, err
 }
 

@@ -26,7 +26,7 @@ func compile(source string) (*program, error) {
 	if _, err := jinja.Compile(source); err != nil {
 		return nil, err
 	}
-	template, err := jinja.Compile(addCounters(source))
+	template, err := jinja.Compile(addCounters(addShortcuts(source)))
 	return &program{template, maxSteps}, err
 }
 
@@ -56,6 +56,7 @@ func (p *program) render(vars variables, now time.Time, extraSteps int64) (text 
 			return jinja.NewString(strftime.Format(args[0].AsString(), now)), nil
 		},
 		"simmer_builtin": renderBuiltin,
+		"simmer_skip":    skipOthers,
 	} {
 		vars[name] = jinja.NewCallable(name, func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) { return call(args) })
 	}
@@ -65,7 +66,8 @@ func (p *program) render(vars variables, now time.Time, extraSteps int64) (text 
 // fromJSON converts JSON to a template value, keeping the order of keys, which is prompt text.
 // Every string passes through text.
 func fromJSON(raw jsontext.Value, text func(string) string) (jinja.Value, error) {
-	return readValue(jsontext.NewDecoder(bytes.NewReader(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), text)
+	// The decoder reads a bytes.Buffer in place.
+	return readValue(jsontext.NewDecoder(bytes.NewBuffer(raw), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), text)
 }
 
 func readValue(d *jsontext.Decoder, text func(string) string) (jinja.Value, error) {

@@ -1,7 +1,9 @@
 package chat
 
 import (
+	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"simmer/llama"
 	"simmer/server/internal/wire"
@@ -78,18 +80,22 @@ func tooMuch(size, contextSize int, format string, args ...any) error {
 	return overflow
 }
 
-// longestWord is exact only for texts that could break the limit.
+// longestWord looks only where a word that breaks the limit must be, so it is exact only for such a word.
 func longestWord(text string) (longest int) {
-	if len(text) <= maxWordBytes {
-		return 0
-	}
-	start := 0
-	for at, char := range text {
-		if !unicode.IsLetter(char) {
-			longest, start = max(longest, at-start), at+1
+	endsWord := func(char rune) bool { return !unicode.IsLetter(char) }
+	for at := maxWordBytes; at < len(text); at += maxWordBytes {
+		for back := 1; back < utf8.UTFMax && !utf8.RuneStart(text[at]); back++ {
+			at--
 		}
+		start := len(strings.TrimRightFunc(text[:at], unicode.IsLetter))
+		length := strings.IndexFunc(text[at:], endsWord)
+		if length < 0 {
+			return max(longest, len(text)-start)
+		}
+		at += length
+		longest = max(longest, at-start)
 	}
-	return max(longest, len(text)-start)
+	return longest
 }
 
 // CheckSize refuses a conversation that is too much to render.

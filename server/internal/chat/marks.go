@@ -37,7 +37,7 @@ func (t *Template) findOpeners() [][]llama.Token {
 			openers = append(openers, tokens[:max(1, len(tokens)-1)])
 		}
 	}
-	return openers
+	return slices.CompactFunc(openers, slices.Equal)
 }
 
 // Marks returns the positions in a prompt at which a later one is likely to differ:
@@ -52,15 +52,15 @@ func (t *Template) Marks(tokens []llama.Token) []int {
 
 func (t *Template) messageStarts(tokens []llama.Token) []int {
 	var starts []int
-	for i := 1; i < len(tokens); i++ {
-		for _, opener := range t.openers {
-			if tokens[i] == opener[0] && slices.Equal(tokens[i:min(i+len(opener), len(tokens))], opener) {
+	for _, opener := range t.openers {
+		for i, first := 1, opener[0]; i < len(tokens); i++ {
+			if tokens[i] == first && slices.Equal(tokens[i:min(i+len(opener), len(tokens))], opener) {
 				starts = append(starts, i)
-				break
 			}
 		}
 	}
-	return starts
+	slices.Sort(starts)
+	return slices.Compact(starts)
 }
 
 // CommonPrefix returns the length of the longest common prefix.

@@ -1,6 +1,9 @@
 package chat
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // NextPrefix returns what the prompt after reply will begin with, whatever comes next. A template
 // renders a finished turn differently from how it was generated, so that part is not cached yet.
@@ -8,21 +11,24 @@ func (t *Template) NextPrefix(namespace string, c Conversation, reply Message) (
 	if dropsReasoning(c.Messages) {
 		reply.Reasoning = ""
 	}
+	c.Messages = append(slices.Clone(c.Messages), reply)
+	for _, call := range reply.Calls {
+		c.Messages = append(c.Messages, Message{Role: Tool, Text: placeholder, CallID: call.ID})
+	}
+	if len(reply.Calls) == 0 {
+		c.Messages = append(c.Messages, Message{Role: User, Text: placeholder})
+	}
+	rendered, err := t.render(namespace, c)
+	if err != nil {
+		return Prompt{}, err
+	}
+	known, _, _ := strings.Cut(rendered, placeholder)
+	// The last tokens may merge with what follows.
 	var probes [2]Prompt
 	for i, text := range []string{"a", "7"} {
-		probe := c
-		probe.Messages = append(slices.Clone(c.Messages), reply)
-		for _, call := range reply.Calls {
-			probe.Messages = append(probe.Messages, Message{Role: Tool, Text: text, CallID: call.ID})
-		}
-		if len(reply.Calls) == 0 {
-			probe.Messages = append(probe.Messages, Message{Role: User, Text: text})
-		}
-		prompt, err := t.Prompt(namespace, probe)
-		if err != nil {
+		if probes[i], err = t.tokenize(namespace, c, known+text); err != nil {
 			return Prompt{}, err
 		}
-		probes[i] = prompt
 	}
 	next := probes[0].prefix(CommonPrefix(probes[0].Tokens, probes[1].Tokens))
 	next.Marks = t.Marks(next.Tokens)

@@ -70,12 +70,11 @@ func (t *Template) renderPrefilled(namespace string, c Conversation, prefill Mes
 		rendered += t.format.OpenReasoning(rendered[max(0, len(rendered)-tailBytes):])
 		return rendered + t.tokenizer.protect(strings.TrimLeft(prefill.Reasoning, "\n")), err
 	}
-	// No text has this, and it keeps a template from trimming the space before it.
-	end := guard + "0" + guard
-	prefill.Text += end
+	// This also keeps a template from trimming the space before it.
+	prefill.Text += placeholder
 	c.Messages, c.NoGenerationPrompt = append(slices.Clone(c.Messages), prefill), true
 	rendered, err := t.render(namespace, c)
-	rendered, _, found := strings.CutLast(rendered, end)
+	rendered, _, found := strings.CutLast(rendered, placeholder)
 	if err == nil && !found {
 		err = wire.Invalid("the chat template leaves the last assistant message out, so it cannot be continued")
 	}

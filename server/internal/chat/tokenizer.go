@@ -7,10 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"simmer/llama"
 )
@@ -18,6 +15,9 @@ import (
 // guard is put inside a control token's spelling where that is someone's text, and taken out
 // after the control tokens have been found. Digits come through every Jinja filter unchanged.
 var guard = randomDigits()
+
+// placeholder is in no text, and no template trims it.
+var placeholder = guard + "0" + guard
 
 func randomDigits() string {
 	var random [16]byte
@@ -32,27 +32,16 @@ func unguard(text string) string { return strings.ReplaceAll(text, guard, "") }
 type tokenizer struct {
 	vocab    *llama.Vocab
 	controls map[string]llama.Token
-	// lengths holds those of the spellings that start with each byte, longest first.
+	// firsts are the bytes that spellings start with, and lengths holds those of the spellings for each, longest first.
+	firsts  []byte
 	lengths [256][]int
 	// splitAtGuards is set if the engine would find some of the controls in text by itself.
 	splitAtGuards bool
-
-	mu        sync.Mutex
-	runs      *simplelru.LRU[run, []llama.Token]
-	runsBytes int
+	runs          *runMemory
 }
 
-// run is text between control tokens. Its namespace keeps timing from telling what others have sent.
-type run struct{ namespace, text string }
-
-const (
-	maxRunsBytes = 64 << 20
-	maxRuns      = 1 << 17
-)
-
 func newTokenizer(vocab *llama.Vocab) *tokenizer {
-	t := &tokenizer{vocab: vocab, controls: map[string]llama.Token{}}
-	t.runs, _ = simplelru.NewLRU(maxRuns, func(r run, tokens []llama.Token) { t.runsBytes -= runBytes(r, tokens) })
+	t := &tokenizer{vocab: vocab, controls: map[string]llama.Token{}, runs: newRunMemory(vocab)}
 	for token := range llama.Token(vocab.Size()) {
 		if spelling := vocab.Piece(token); isControl(vocab, token) && spelling != "" {
 			t.splitAtGuards = t.splitAtGuards || vocab.IsUserDefined(token)
@@ -61,6 +50,9 @@ func newTokenizer(vocab *llama.Vocab) *tokenizer {
 		}
 	}
 	for i, lengths := range t.lengths {
+		if len(lengths) > 0 {
+			t.firsts = append(t.firsts, byte(i))
+		}
 		slices.Sort(lengths)
 		t.lengths[i] = slices.Compact(lengths)
 		slices.Reverse(t.lengths[i])
@@ -76,21 +68,39 @@ func isControl(vocab *llama.Vocab, token llama.Token) bool {
 	return vocab.IsControl(token) || vocab.IsUserDefined(token) && controlSpelling.MatchString(vocab.Piece(token))
 }
 
-func runBytes(r run, tokens []llama.Token) int { return len(r.text) + 4*len(tokens) }
-
 // nextControl finds the first control token spelled in text. Without one, start and end are len(text).
 func (t *tokenizer) nextControl(text string) (token llama.Token, start, end int) {
-	for i := range len(text) {
-		for _, n := range t.lengths[text[i]] {
-			if i+n > len(text) {
-				continue
-			}
-			if token, ok := t.controls[text[i:i+n]]; ok {
-				return token, i, i + n
+	// A search for one byte is many times faster than a look at each. The window bounds it for a byte that is rare.
+	const window = 1024
+	token, start, end = llama.NoToken, len(text), len(text)
+	for from := 0; from < start; from += window {
+		for _, first := range t.firsts {
+			for at, to := from, min(from+window, start); at < to; at++ {
+				distance := strings.IndexByte(text[at:to], first)
+				if distance < 0 {
+					break
+				}
+				at += distance
+				if found, n := t.leadingControl(text[at:]); n > 0 {
+					token, start, end = found, at, at+n
+					break
+				}
 			}
 		}
 	}
-	return llama.NoToken, len(text), len(text)
+	return token, start, end
+}
+
+// leadingControl returns the longest control token that text begins with, and its length or 0.
+func (t *tokenizer) leadingControl(text string) (llama.Token, int) {
+	for _, n := range t.lengths[text[0]] {
+		if n <= len(text) {
+			if token, ok := t.controls[text[:n]]; ok {
+				return token, n
+			}
+		}
+	}
+	return llama.NoToken, 0
 }
 
 // protect makes text stay text.
@@ -114,7 +124,8 @@ func (t *tokenizer) protect(text string) string {
 const whiteSpace = " \t\n\v\f\r"
 
 // appendTokens adds the tokens of a piece of a prompt to those before it.
-func (t *tokenizer) appendTokens(tokens []llama.Token, namespace, rendered string) ([]llama.Token, error) {
+func (t *tokenizer) appendTokens(tokens []llama.Token, namespace, rendered string) (_ []llama.Token, err error) {
+	var parts [][]llama.Token
 	for rendered != "" {
 		control, start, end := t.nextControl(rendered)
 		text := rendered[:start]
@@ -130,46 +141,24 @@ func (t *tokenizer) appendTokens(tokens []llama.Token, namespace, rendered strin
 			rendered = strings.TrimLeft(rendered, whiteSpace)
 		}
 		for part := range strings.SplitSeq(text, guard) {
-			plain, err := t.tokenizeRun(run{namespace, part})
-			if err != nil {
+			if parts, err = t.runs.appendParts(parts, run{namespace: namespace, text: part}); err != nil {
 				return nil, err
 			}
-			tokens = append(tokens, plain...)
 		}
 		if control != llama.NoToken {
-			tokens = append(tokens, control)
+			parts = append(parts, []llama.Token{control})
 		}
+	}
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	tokens = slices.Grow(tokens, size+1)
+	for _, part := range parts {
+		tokens = append(tokens, part...)
 	}
 	if bos := t.vocab.BOS(); t.vocab.AddsBOS() && bos != llama.NoToken && (len(tokens) == 0 || tokens[0] != bos) {
 		tokens = slices.Insert(tokens, 0, bos)
-	}
-	return tokens, nil
-}
-
-func (t *tokenizer) tokenizeRun(r run) ([]llama.Token, error) {
-	if r.text == "" {
-		return nil, nil
-	}
-	t.mu.Lock()
-	tokens, ok := t.runs.Get(r)
-	t.mu.Unlock()
-	if ok {
-		return tokens, nil
-	}
-	tokens, err := t.vocab.Tokenize(r.text, llama.TokenizeOptions{})
-	if err != nil {
-		return nil, err
-	}
-	// Copies, so that neither keeps a larger buffer alive.
-	r.text, tokens = strings.Clone(r.text), slices.Clone(tokens)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.runs.Contains(r) {
-		t.runs.Add(r, tokens)
-		t.runsBytes += runBytes(r, tokens)
-	}
-	for t.runsBytes > maxRunsBytes {
-		t.runs.RemoveOldest()
 	}
 	return tokens, nil
 }

@@ -8,7 +8,7 @@ import (
 // remindersAsSystem keeps what an agent adds to tool results from opening a user turn,
 // which would make templates drop the reasoning before it.
 func remindersAsSystem(messages []Message) []Message {
-	var kept []Message
+	kept := make([]Message, 0, len(messages))
 	afterResults := false
 	for _, m := range messages {
 		if afterResults && m.Role == User && onlyReminders(m.Text) {
@@ -34,7 +34,7 @@ func onlyReminders(text string) bool {
 
 // placeResults keeps a turn's results together, and makes user text of one that follows no call, which templates refuse or drop.
 func placeResults(messages []Message) []Message {
-	var placed []Message
+	placed := make([]Message, 0, len(messages))
 	// next is where a result goes, or -1 if none is awaited.
 	next := -1
 	for _, m := range messages {
@@ -60,7 +60,7 @@ func resultText(m Message) string { return "<tool_response>\n" + m.Text + "\n</t
 
 // answerBeforeQuestions puts an empty answer before a user who interrupts a run of calls.
 func answerBeforeQuestions(messages []Message) []Message {
-	var answered []Message
+	answered := make([]Message, 0, len(messages))
 	for i, m := range messages {
 		if m.Role == User && i > 0 && (messages[i-1].Role == Tool || len(messages[i-1].Calls) > 0) {
 			answered = append(answered, Message{Role: Assistant})
@@ -75,7 +75,7 @@ func placeLaterSystem(messages []Message, templateCan bool) []Message {
 	if templateCan {
 		return messages
 	}
-	var placed []Message
+	placed := make([]Message, 0, len(messages))
 	for len(messages) > 0 {
 		m, n := messages[0], 1
 		switch m.Role {
@@ -116,7 +116,7 @@ func merge(run []Message) Message {
 
 // mergeTurns makes one message of each run from a role.
 func mergeTurns(messages []Message, role Role) []Message {
-	var merged []Message
+	merged := make([]Message, 0, len(messages))
 	for len(messages) > 0 {
 		n := max(1, runOf(messages, role))
 		merged, messages = append(merged, merge(messages[:n])), messages[n:]
@@ -126,7 +126,7 @@ func mergeTurns(messages []Message, role Role) []Message {
 
 // splitCalls gives each of a turn's calls a turn of its own, followed by its result.
 func splitCalls(messages []Message) []Message {
-	var split []Message
+	split := make([]Message, 0, len(messages))
 	for len(messages) > 0 {
 		turn := messages[0]
 		messages = messages[1:]
@@ -149,7 +149,7 @@ func splitCalls(messages []Message) []Message {
 }
 
 func splitTextFromCalls(messages []Message) []Message {
-	var split []Message
+	split := make([]Message, 0, len(messages))
 	for _, m := range messages {
 		if m.Text != "" && len(m.Calls) > 0 {
 			split, m = append(split, Message{Role: Assistant, Text: m.Text, Reasoning: m.Reasoning}), Message{Role: Assistant, Calls: m.Calls}
@@ -160,7 +160,7 @@ func splitTextFromCalls(messages []Message) []Message {
 }
 
 func resultsAsUserText(messages []Message) []Message {
-	var converted []Message
+	converted := make([]Message, 0, len(messages))
 	for len(messages) > 0 {
 		m, n := messages[0], runOf(messages, Tool)
 		if n > 0 {

@@ -97,8 +97,9 @@ func narrowTypes(schema jinja.Value) {
 
 func messageValues(messages []Message, a abilities) jinja.Value {
 	values, toolNames := make([]jinja.Value, len(messages)), map[string]string{}
+	var members []member
 	for i, m := range messages {
-		members := []member{text("role", string(m.Role)), text("content", m.Text)}
+		members = append(members[:0], text("role", string(m.Role)), text("content", m.Text))
 		if a.partsOnly {
 			members[1].value = jinja.NewList([]jinja.Value{dict(text("type", "text"), text("text", m.Text))})
 		}
@@ -120,10 +121,11 @@ func messageValues(messages []Message, a abilities) jinja.Value {
 	return jinja.NewList(values)
 }
 
+// callValue takes a call as adapt leaves it.
 func callValue(call Call, a abilities) jinja.Value {
-	arguments := jinja.NewString(objectArguments(call.Arguments))
+	arguments := jinja.NewString(call.Arguments)
 	if !a.textArguments {
-		arguments, _ = fromJSON(jsontext.Value(arguments.AsString()), func(protected string) string { return protected })
+		arguments, _ = fromJSON(jsontext.Value(call.Arguments), func(protected string) string { return protected })
 	}
 	return dict(text("id", call.ID), text("type", "function"), member{"function", dict(text("name", call.Name), member{"arguments", arguments})})
 }
@@ -138,6 +140,7 @@ func text(key, value string) member { return member{key, jinja.NewString(value)}
 
 func dict(members ...member) jinja.Value {
 	d := jinja.NewDict()
+	d.AsDict().Keys = make([]string, 0, len(members))
 	for _, m := range members {
 		d.AsDict().Set(m.key, m.value)
 	}

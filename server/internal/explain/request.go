@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"simmer/llama"
 	"simmer/server/internal/chat"
 )
 
@@ -116,12 +117,12 @@ func (o *outline) isPlain() bool { return o.Template == "" }
 func (o *outline) text(tokens []int32) string {
 	var text strings.Builder
 	for {
-		at := slices.IndexFunc(tokens, func(token int32) bool { return token < 0 })
+		at := slices.IndexFunc(tokens, llama.IsImageToken)
 		if at < 0 {
 			return text.String() + o.Text(tokens)
 		}
 		fmt.Fprintf(&text, "%s[image %04x]", o.Text(tokens[:at]), uint16(tokens[at]))
-		for tokens = tokens[at:]; len(tokens) > 0 && tokens[0] < 0; {
+		for tokens = tokens[at:]; len(tokens) > 0 && llama.IsImageToken(tokens[0]); {
 			tokens = tokens[1:]
 		}
 	}

@@ -108,7 +108,7 @@ func (b *Backend) MediaPrompt(ctx context.Context, p Params, text string, files 
 			prompt.Append(image)
 		}
 	}
-	if n := len(prompt.Tokens); n > 0 && prompt.Tokens[n-1] < 0 {
+	if n := len(prompt.Tokens); n > 0 && llama.IsImageToken(prompt.Tokens[n-1]) {
 		return prompt, wire.Invalid("the prompt must not end with an image")
 	}
 	prompt.Marks = b.Template.Marks(prompt.Tokens)

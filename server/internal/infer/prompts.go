@@ -128,6 +128,10 @@ func (p Prompts) Texts() (texts []string) {
 
 // Tokenize returns the tokens of an input whose text has been checked. Special ones are added only if it begins with text.
 func (b *Backend) Tokenize(in Input, options llama.TokenizeOptions) ([]llama.Token, error) {
+	return b.tokenizeWith(b.Vocab.Tokenize, in, options)
+}
+
+func (b *Backend) tokenizeWith(tokenize func(string, llama.TokenizeOptions) ([]llama.Token, error), in Input, options llama.TokenizeOptions) ([]llama.Token, error) {
 	var tokens []llama.Token
 	for _, part := range in {
 		if len(part.media) > 0 {
@@ -136,7 +140,7 @@ func (b *Backend) Tokenize(in Input, options llama.TokenizeOptions) ([]llama.Tok
 		if part.tokens != nil {
 			tokens = append(tokens, part.tokens...)
 		} else {
-			more, err := b.Vocab.Tokenize(part.text, options)
+			more, err := tokenize(part.text, options)
 			if err != nil {
 				return nil, wire.Invalid("%v", err)
 			}
@@ -164,6 +168,9 @@ func (b *Backend) PlainPrompts(ctx context.Context, inputs Prompts, p Params) ([
 			return nil, err
 		}
 	}
+	remembering := func(text string, options llama.TokenizeOptions) ([]llama.Token, error) {
+		return b.Template.TokenizePlain(Namespace(ctx, p.CacheSalt), text, options)
+	}
 	prompts, tokens := make([]chat.Prompt, len(inputs)), 0
 	for i, input := range inputs {
 		prompt := &prompts[i]
@@ -173,7 +180,7 @@ func (b *Backend) PlainPrompts(ctx context.Context, inputs Prompts, p Params) ([
 		case len(input) == 1 && len(input[0].media) > 0:
 			*prompt, err = b.MediaPrompt(ctx, p, input[0].text, input[0].media)
 		default:
-			prompt.Tokens, err = b.Tokenize(input, llama.TokenizeOptions{AddSpecial: true, ParseControl: true})
+			prompt.Tokens, err = b.tokenizeWith(remembering, input, llama.TokenizeOptions{AddSpecial: true, ParseControl: true})
 		}
 		if err != nil {
 			return nil, err
