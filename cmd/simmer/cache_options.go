@@ -25,7 +25,7 @@ func cacheOptions(c *config, files slots.ModelFiles, statErr error) slots.Option
 		slog.Warn("the disk cache is off", "cause", err)
 		options.DiskBytes = 0
 	}
-	if options.Remote = c.remote; c.remote != (slots.Remote{}) {
+	if options.Remote = c.remote; c.hasRemote() {
 		if statErr != nil {
 			slog.Warn("the remote cache is off", "cause", statErr)
 			options.Remote = slots.Remote{}
@@ -40,6 +40,8 @@ func cacheOptions(c *config, files slots.ModelFiles, statErr error) slots.Option
 	slog.Info("prompt cache", fields...)
 	return options
 }
+
+func (c *config) hasRemote() bool { return c.remote != slots.Remote{} }
 
 func (c *config) resolveCacheDir() (string, error) {
 	if c.cacheDir != "" {

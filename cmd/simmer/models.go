@@ -68,7 +68,7 @@ func namedSource(c *config) server.Source {
 func warnIfCold(switching bool, models ...*config) {
 	if slices.ContainsFunc(models, func(c *config) bool {
 		_, err := c.resolveCacheDir()
-		return (switching || c.models.sleepSeconds > 0) && (err != nil || c.diskMiB != nil && *c.diskMiB == 0)
+		return (switching || c.models.sleepSeconds > 0) && (err != nil || c.diskMiB != nil && *c.diskMiB == 0) && !c.hasRemote()
 	}) {
 		slog.Warn("the disk cache is off, so a model loses its cache whenever it sleeps or is unloaded")
 	}
