@@ -7,11 +7,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 )
+
+// deployment matches the variables that are meant for the machine's real server.
+var deployment = regexp.MustCompile(`^(SIMMER_CACHE_REMOTE|LLAMA_ARG_API_PREFIX|LLAMA_ARG_SSL_)`)
 
 // process is a server that the benchmark started.
 type process struct {
@@ -36,7 +40,7 @@ func (t *target) start(ctx context.Context) error {
 
 	command := exec.Command(t.Command[0], slices.Concat(t.Command[1:], []string{"--host", host, "--port", port})...)
 	// Other programs would refuse the flag. The folder lasts for all runs, so that the model is hashed once.
-	command.Env = append(os.Environ(), "SIMMER_CACHE_DIR="+filepath.Join(t.dir, "cache"), "LLAMA_ARG_API_PREFIX=")
+	command.Env = append(slices.DeleteFunc(os.Environ(), deployment.MatchString), "SIMMER_CACHE_DIR="+filepath.Join(t.dir, "cache"))
 	command.Stdout, command.Stderr = log, log
 	// The program may be a script that starts the server.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -14,6 +14,12 @@ var file string
 // endOfCode stops a reply at its closing fence, before the model explains itself.
 const endOfCode = "```\n\n"
 
+var rewriteMetrics = []metric{
+	{"whole_reply", "Whole reply", seconds, lower, func(r run) float64 { return r.Requests[0].Seconds }},
+	{"reply_tokens", "Tokens in the reply", count, neither, func(r run) float64 { return float64(r.Requests[0].Generated) }},
+	{"copied", "Lines of the file copied", share, neither, copied},
+}
+
 func rewrite(s *script) string {
 	s.steps = append(s.steps, step{requests: []request{{role: "rewrite", reply: len(file) / 2, natural: true, messages: []message{
 		{"system", fmt.Sprintf("Session %08d. You are a coding assistant.", s.random.IntN(1e8))},
@@ -39,5 +45,3 @@ func copied(r run) float64 {
 	}
 	return found / lines
 }
-
-func replyTokens(r run) float64 { return float64(r.Requests[0].Generated) }

@@ -80,7 +80,8 @@ func (t *target) examine(ctx context.Context) (info targetInfo, err error) {
 
 // warmUp keeps the cost of a server's first request out of the figures.
 func (t *target) warmUp(ctx context.Context) error {
-	if _, err := t.sendAtOnce(ctx, []request{{messages: []message{{"user", "Hello."}}, reply: 2}}); err != nil {
+	// Engines have other kernels, and load other libraries, for batches of 32 and 64 tokens.
+	if _, err := t.sendAtOnce(ctx, []request{{messages: []message{{"user", strings.Repeat("hello ", 64)}}, reply: 2}}); err != nil {
 		return err
 	}
 	if t.Command != nil {

@@ -32,7 +32,7 @@ var workloads = []Workload{
 	{name: "edits", write: edits, metrics: []metric{waitOf("edit", "First token after an edit"), waitOf("trunk", "First token back on the trunk")}},
 	{name: "compaction", write: compaction, metrics: []metric{waitOf("compacted", "First token after compaction")}},
 	{name: "restart", write: restart, metrics: []metric{waitOf(cold, "First token, cold")}},
-	{name: "rewrite", write: rewrite, metrics: []metric{{"copied", "Lines of the file copied", share, neither, copied}, {"reply_tokens", "Tokens in the reply", count, neither, replyTokens}}},
+	{name: "rewrite", write: rewrite, metrics: rewriteMetrics},
 	{name: "turns", write: func(s *script) string { return turns(s, false) }, metrics: sessionMetrics, charted: true},
 	{name: "timestamp", write: func(s *script) string { return turns(s, true) }, metrics: sessionMetrics, charted: true},
 }

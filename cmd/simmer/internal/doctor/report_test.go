@@ -39,6 +39,6 @@ func TestPastedAddresses(t *testing.T) {
 	} {
 		u, err := ServerURL(address)
 		require.NoError(t, err)
-		require.Equal(t, want+logPath, u.String()+logPath)
+		require.Equal(t, want, u.String())
 	}
 }
