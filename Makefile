@@ -13,12 +13,41 @@ VENV := third_party/venv
 AGENTS := third_party/agents
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := third_party/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+TOOLS := third_party/tools
+DOCKERLINT := third_party/dockerlint/dockerlint
 PYTHON_SCRIPTS := $(wildcard scripts/*-gguf scripts/*.py)
 
+PREFIX ?= /usr/local
+export COMMIT := $(shell git --git-dir=.git describe --always --abbrev=12 --dirty=-modified --exclude='*' 2>/dev/null)
+PLATFORM = $(shell uname -sm | tr 'A-Z ' 'a-z-')
+
+.PHONY: install dist gpu-kit test-gpu gpu-tests tools lint-deploy
 .PHONY: build run test test-agents soak fuzz promises bench lint clean engine models engine-native test-native bench-native
 
 build: engine
-	go build -o bin/simmer ./cmd/simmer
+	go build -ldflags '$(if $(COMMIT),-X main.commit=$(COMMIT))' -o bin/simmer ./cmd/simmer
+
+# Paths reach the scripts as variables, so that they need no quoting.
+install: export TREE = $(DESTDIR)$(PREFIX)
+install:
+	scripts/engine.sh scripts/install.sh "$$TREE"
+
+dist gpu-kit: export LLAMA_PORTABLE ?= 1
+
+dist: export ARCHIVE ?= dist/simmer-$(or $(COMMIT),unknown)-$(PLATFORM).tar.gz
+dist:
+	scripts/engine.sh scripts/archive.sh simmer "$$ARCHIVE"
+
+gpu-kit: export ARCHIVE ?= dist/simmer-gpu-kit-$(or $(COMMIT),unknown)-$(PLATFORM).tar.gz
+gpu-kit: $(TINY_MODELS) $(TRAINED_MODEL)
+	scripts/engine.sh scripts/archive.sh simmer-gpu-kit "$$ARCHIVE"
+
+# The kit has this Makefile and the binaries, but no sources.
+test-gpu: $(if $(wildcard go.mod),gpu-tests)
+	scripts/test-gpu.sh $(ARGS)
+
+gpu-tests: build $(TINY_MODELS) $(TRAINED_MODEL)
+	go test -c -o bin/ ./llama ./slots
 
 # Behind a variable, because even `make -n` runs a recipe line that names $(MAKE).
 make_trained = $(MAKE) --no-print-directory $(TRAINED_MODEL)
@@ -34,7 +63,7 @@ run: build
 
 # -count=1, because Go's test cache does not notice a new bin/simmer or llama-server.
 test: build models
-	scripts/engine.sh go test -race -count=1 -timeout 60m ./...
+	PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" scripts/engine.sh go test -race -count=1 -timeout 60m ./...
 
 # Go builds the tests outside the namespace, where it can download modules, and runs them inside.
 test-agents: build testdata/models/hybrid.gguf $(AGENTS)/installed
@@ -58,12 +87,13 @@ promises: engine models
 	scripts/engine.sh go test -count=1 -run Promised ./cmd/simmer ./server ./slots -record
 
 bench: build models
+	scripts/engine.sh scripts/bench.sh bin/bench
 	scripts/engine.sh go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./...
 
 test-native bench-native: %-native: engine-native
 	$(MAKE) $* LLAMA_PREFIX=third_party/native
 
-lint: engine $(VENV)/lint.installed $(GOLANGCI)
+lint: engine lint-deploy $(VENV)/lint.installed $(GOLANGCI)
 	$(VENV)/bin/shellcheck scripts/*.sh .ci/run
 	$(VENV)/bin/ruff check --no-cache $(PYTHON_SCRIPTS)
 	$(VENV)/bin/ruff format --no-cache --diff $(PYTHON_SCRIPTS)
@@ -71,8 +101,13 @@ lint: engine $(VENV)/lint.installed $(GOLANGCI)
 	go vet ./...
 	$(GOLANGCI) run
 
+lint-deploy: tools $(DOCKERLINT)
+	$(DOCKERLINT) Dockerfile.cpu Dockerfile.cuda
+	$(TOOLS)/bin/docker-compose -f deploy/compose.yaml --profile cpu --profile cuda config --quiet
+	PATH="$$PATH:$(CURDIR)/$(VENV)/bin" $(TOOLS)/bin/actionlint .github/workflows/*.yml
+
 clean:
-	rm -rf bin llama/engine_flags.go testdata/models third_party/*/
+	rm -rf bin dist llama/engine_flags.go testdata/models third_party/*/
 
 engine:
 	@scripts/engine.sh
@@ -113,6 +148,16 @@ $(AGENTS)/installed: tests/agents/package.json tests/agents/package-lock.json
 	cp $^ $(@D)
 	cd $(@D) && npm install --no-audit --no-fund
 	@touch $@
+
+tools: $(TOOLS)/installed
+
+$(TOOLS)/installed: scripts/tools.txt
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge --file $<
+	@touch $@
+
+$(DOCKERLINT): $(wildcard scripts/dockerlint/*)
+	CGO_ENABLED=0 nice go build -C scripts/dockerlint -o "$(CURDIR)/$@"
 
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/$(@D)" nice go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

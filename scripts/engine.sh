@@ -3,14 +3,14 @@
 #
 #     engine.sh [COMMAND...]
 #
-# COMMAND then runs with SIMMER_REFERENCE_SERVER naming that engine's llama-server, if it has one.
+# COMMAND then runs with ENGINE_PREFIX and ENGINE_LIBDIR naming that engine's folders, and
+# SIMMER_REFERENCE_SERVER its llama-server, if it has one.
 # docs/building.md describes the routes.
 set -euo pipefail
 
 root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
 pin=$(<"$root/third_party/llama.cpp.version")
 source_url=${LLAMA_SOURCE_URL:-https://github.com/ggml-org/llama.cpp/archive/refs/tags/b$pin.tar.gz}
-source_prefix=$root/third_party/source-b$pin
 conda_prefix=$root/third_party/conda-b$pin
 # Holds an installation's label. Written last, so that an interrupted one is never reused.
 stamp=simmer-engine.txt
@@ -26,6 +26,38 @@ needs() {
 	done
 }
 
+find_nvcc() {
+	local candidate
+	for candidate in "${CUDACXX:-}" nvcc {"${CUDA_HOME:-}","${CUDA_PATH:-}",/usr/local/cuda,/opt/cuda}/bin/nvcc; do
+		command -v "$candidate" && return
+	done
+}
+
+# Sets source_prefix, and the CMake options that depend on the machine.
+choose_backends() {
+	local nvcc portable=${LLAMA_PORTABLE:-} name=source
+	backend_options=(-DGGML_RPC=ON)
+	if [[ $(uname -s) == Darwin ]]; then
+		backend_options+=(-DGGML_METAL=ON -DGGML_METAL_EMBED_LIBRARY=ON)
+	elif nvcc=$(find_nvcc); then
+		name+=-cuda
+		backend_options+=(-DGGML_CUDA=ON -DCMAKE_CUDA_COMPILER="$nvcc")
+		[[ -z ${CUDAARCHS:-} ]] || backend_options+=(-DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS")
+		# A native build asks the cards for their architectures, and links to their driver.
+		nvidia-smi -L >/dev/null 2>&1 || portable=1
+	elif have nvidia-smi; then
+		say "found NVIDIA's driver but no nvcc: a build from source needs the CUDA toolkit to use the GPU"
+	fi
+	source_prefix=$root/third_party/$name${portable:+-portable}-b$pin
+	if [[ -z $portable ]]; then
+		backend_options+=(-DGGML_NATIVE=ON)
+	elif [[ $(uname -s) == Darwin ]]; then
+		backend_options+=(-DGGML_NATIVE=OFF)
+	else
+		backend_options+=(-DGGML_NATIVE=OFF -DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON -DGGML_BACKEND_DIR="$source_prefix/lib")
+	fi
+}
+
 # The routes run as conditions, where `set -e` is off: each step checks its own status.
 install_source() {
 	say "trying upstream's source at b$pin"
@@ -33,19 +65,14 @@ install_source() {
 	local work=$source_prefix-build origin="\$ORIGIN"
 	local options=(
 		-DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$source_prefix" -DCMAKE_INSTALL_LIBDIR=lib
-		-DBUILD_SHARED_LIBS=ON -DGGML_NATIVE=ON -DLLAMA_BUILD_NUMBER="$pin"
+		-DBUILD_SHARED_LIBS=ON -DLLAMA_BUILD_NUMBER="$pin" "${backend_options[@]}"
 		-DLLAMA_BUILD_TOOLS=ON -DLLAMA_BUILD_SERVER=ON
 		-DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_OPENSSL=OFF
 		# The web UI needs npm or a download. Near the pin, its old option names override the new.
 		-DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF
 		-DLLAMA_BUILD_WEBUI=OFF -DLLAMA_USE_PREBUILT_WEBUI=OFF
 	)
-	if [[ $(uname -s) == Darwin ]]; then
-		origin=@loader_path
-		options+=(-DGGML_METAL=ON -DGGML_METAL_EMBED_LIBRARY=ON)
-	elif have nvcc; then
-		options+=(-DGGML_CUDA=ON)
-	fi
+	[[ $(uname -s) != Darwin ]] || origin=@loader_path
 	# USE_LINK_PATH keeps libraries from outside the system's folders, such as CUDA's, in reach.
 	options+=(-DCMAKE_INSTALL_RPATH="$origin;$origin/../lib" -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON)
 
@@ -64,6 +91,8 @@ install_source() {
 			cmake --build "$work/build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}" &&
 			cmake --install "$work/build"
 	) >&2 || return
+	mkdir -p "$source_prefix/share/licenses/llama.cpp"
+	[[ ! -d $work/src/licenses ]] || cp -R "$work/src/licenses/." "$source_prefix/share/licenses/llama.cpp" || return
 	rm -rf "$work"
 	echo "b$pin (source)" >"$source_prefix/$stamp"
 }
@@ -130,13 +159,11 @@ write_flags() {
 package llama
 
 // #cgo CPPFLAGS: "-I$prefix/include" -DSIMMER_ENGINE_HEADERS=$(printf %08x "${headers%% *}")
-// #cgo LDFLAGS: "-L$libdir" "-Wl,-rpath,$libdir"
+// #cgo LDFLAGS: "-L$libdir"
+// #cgo !installed LDFLAGS: "-Wl,-rpath,$libdir"
 import "C"
 
-const (
-	engineBuild  = "$label"
-	engineLibDir = "$libdir"
-)
+const engineBuild = "$label"
 EOF
 	)
 	[[ -f $out && $(<"$out") == "$content" ]] && return
@@ -145,12 +172,14 @@ EOF
 	mv "$out.$$.tmp" "$out"
 }
 
+choose_backends
 choose_prefix
 inspect_prefix
 write_flags
 say "using $label in $prefix"
 
 if (($#)); then
+	export ENGINE_PREFIX=$prefix ENGINE_LIBDIR=$libdir
 	unset SIMMER_REFERENCE_SERVER
 	if [[ -x $prefix/bin/llama-server ]]; then
 		export SIMMER_REFERENCE_SERVER=$prefix/bin/llama-server

@@ -36,6 +36,9 @@ func openEngine(c *config, path string) (*llama.Model, *llama.Context, error) {
 		slog.Warn("--fit could not make sure that the model fits", "cause", fitErr)
 	}
 	slog.Info("weights: " + model.Placement())
+	if !pool.Shape().EncoderOnly {
+		slog.Info("pool: " + pool.Placement())
+	}
 	return model, pool, nil
 }
 

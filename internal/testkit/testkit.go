@@ -2,6 +2,7 @@
 package testkit
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -17,11 +18,11 @@ var Kinds = []string{"dense", "swa", "hybrid"}
 // Another batch split alone moves them by up to 0.17 with an f16 cache, and wrong state by 1.6 or more.
 const Tolerance = 0.5
 
-// Path returns a file in the checkout that make test provides.
+// Path returns a file in the checkout that make test provides. Prebuilt tests look in SIMMER_TEST_ROOT.
 func Path(t testing.TB, name string) string {
 	t.Helper()
 	_, here, _, _ := runtime.Caller(0)
-	path := filepath.Join(filepath.Dir(here), "..", "..", name)
+	path := filepath.Join(cmp.Or(os.Getenv("SIMMER_TEST_ROOT"), filepath.Join(filepath.Dir(here), "..", "..")), name)
 	if _, err := os.Stat(path); err != nil {
 		t.Fatalf("%v: run make test, which sets it up", err)
 	}

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# The steps of Dockerfile.cpu and Dockerfile.cuda, kept here so that tests can run them without Docker.
+#
+#     image.sh STEP
+#
+# DESTDIR stands in for the image's root.
+set -euo pipefail
+root=${DESTDIR:-}
+
+packages() {
+	apt-get update -q
+	DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends ca-certificates curl "$@"
+	rm -rf /var/lib/apt/lists/*
+}
+
+case ${1:-} in
+build-packages) packages build-essential cmake git ;;
+engine)
+	[[ ${CUDA_DOCKER_ARCH:-default} == default ]] || export CUDAARCHS=$CUDA_DOCKER_ARCH
+	LLAMA_PORTABLE=1 scripts/engine.sh
+	;;
+install) LLAMA_PORTABLE=1 make install PREFIX=/app ;;
+runtime-packages) packages libgomp1 libstdc++6 ;;
+volumes) install -d -o 10001 -g 10001 "$root/models" "$root/cache" ;;
+health)
+	scheme=http
+	[[ -z ${LLAMA_ARG_SSL_CERT_FILE:-} ]] || scheme=https
+	# The certificate is for the server's public name, not for this address.
+	exec curl --fail --silent --show-error --insecure --noproxy '*' --max-time 5 \
+		"$scheme://127.0.0.1:${LLAMA_ARG_PORT:-8080}${LLAMA_ARG_API_PREFIX:-}/health"
+	;;
+*)
+	echo "image.sh: unknown step '${1:-}'" >&2
+	exit 2
+	;;
+esac
