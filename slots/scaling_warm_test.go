@@ -13,7 +13,7 @@ import (
 // The turn is all that the process does for it, up to its explanation, the preparation of the next and the writes to disk.
 func BenchmarkWarmPath(b *testing.B) {
 	eachTemplate(b, []int{200_000}, func(s *stack, tokens int) {
-		const turns = 10
+		const turns, repeats = 10, 2
 		a, size := newAgent(s.b), 0
 		for missing := tokens; missing > 0; missing = tokens - size {
 			// No template makes a step as large as this.
@@ -26,8 +26,11 @@ func BenchmarkWarmPath(b *testing.B) {
 			s.b.Run(p.name, func(b *testing.B) {
 				s := *s
 				s.b = b
-				s.post(p.route, encode(p.request(a)))
-				s.settle()
+				// The second request still reads what the first has stored.
+				for range 2 {
+					s.post(p.route, encode(p.request(a)))
+					s.settle()
+				}
 				var bodies [][]byte
 				for range turns {
 					a.addStep()
@@ -39,16 +42,15 @@ func BenchmarkWarmPath(b *testing.B) {
 						reply = s.post(p.route, body)
 					}
 				})
-				// Another salt has nothing remembered.
-				request := a.chat()
-				request["cache_salt"] = p.name
-				body := encode(request)
+				body := encode(a.chat())
 				var wholeTokens []llama.Token
-				whole := s.measure("whole", 1, func() {
-					var err error
-					text := gjson.Get(s.post("/apply-template", body), "prompt").String()
-					wholeTokens, err = s.model.Model.Vocab().Tokenize(text, llama.TokenizeOptions{AddSpecial: true, ParseControl: true})
-					require.NoError(b, err)
+				whole := s.measure("whole", repeats, func() {
+					for range repeats {
+						var err error
+						text := gjson.Get(s.post("/apply-template", body), "prompt").String()
+						wholeTokens, err = s.model.Model.Vocab().Tokenize(text, llama.TokenizeOptions{AddSpecial: true, ParseControl: true})
+						require.NoError(b, err)
+					}
 				})
 				sent := 0
 				for _, field := range p.usage {

@@ -26,7 +26,7 @@ func compile(source string) (*program, error) {
 	if _, err := jinja.Compile(source); err != nil {
 		return nil, err
 	}
-	template, err := jinja.Compile(addCounters(addShortcuts(source)))
+	template, err := jinja.Compile(addCounters(addFastQuoting(addShortcuts(source))))
 	return &program{template, maxSteps}, err
 }
 
@@ -57,6 +57,7 @@ func (p *program) render(vars variables, now time.Time, extraSteps int64) (text 
 		},
 		"simmer_builtin": renderBuiltin,
 		"simmer_skip":    skipOthers,
+		"simmer_tojson":  toJSON,
 	} {
 		vars[name] = jinja.NewCallable(name, func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) { return call(args) })
 	}

@@ -3,6 +3,8 @@ package chat
 import (
 	"slices"
 	"strings"
+
+	"simmer/llama"
 )
 
 // NextPrefix returns what the prompt after reply will begin with, whatever comes next. A template
@@ -23,16 +25,23 @@ func (t *Template) NextPrefix(namespace string, c Conversation, reply Message) (
 		return Prompt{}, err
 	}
 	known, _, _ := strings.Cut(rendered, placeholder)
-	// The last tokens may merge with what follows.
-	var probes [2]Prompt
-	for i, text := range []string{"a", "7"} {
-		if probes[i], err = t.tokenize(namespace, c, known+text); err != nil {
-			return Prompt{}, err
-		}
+	next, err := t.tokenize(namespace, c, known)
+	if err != nil {
+		return Prompt{}, err
 	}
-	next := probes[0].prefix(CommonPrefix(probes[0].Tokens, probes[1].Tokens))
+	next = next.prefix(max(0, len(next.Tokens)-t.unsettled(namespace, known)))
 	next.Marks = t.Marks(next.Tokens)
 	return next, nil
+}
+
+// unsettled counts the last tokens of a text that may merge with a word or a number after it.
+func (t *Template) unsettled(namespace, text string) int {
+	tokens := func(following string) []llama.Token {
+		tokens, _ := t.TokenizePlain(namespace, text[max(0, len(text)-tailBytes):]+following, llama.TokenizeOptions{ParseControl: true})
+		return tokens
+	}
+	alone := tokens("")
+	return len(alone) - min(CommonPrefix(alone, tokens("a")), CommonPrefix(alone, tokens("7")))
 }
 
 // dropsReasoning reports whether the client has sent calls back, and never the reasoning with them.

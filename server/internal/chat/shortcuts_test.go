@@ -100,3 +100,23 @@ func TestASearchOfLaterMessagesTakesFewSteps(t *testing.T) {
 		require.NoError(t, err)
 	}
 }
+
+func TestFastQuotingDoesNotChangeARendering(t *testing.T) {
+	const source = `{{ '<' + m.content|tojson + '>' }}{{ m.content | tojson(indent=1) }}{{ 'm.content|tojson' }} m.content|tojson`
+	require.Equal(t, 1, strings.Count(addFastQuoting(source), "simmer_tojson"))
+	unchanged, err := jinja.Compile(source)
+	require.NoError(t, err)
+	fast, err := compile(source)
+	require.NoError(t, err)
+	contents := []jinja.Value{jinja.None(), jinja.Undefined(), dict(text("a", "\n")), jinja.NewString("\u2028\ufffd\xed\xa0\x80\xe4\xb8")}
+	for char := range 256 {
+		contents = append(contents, jinja.NewString(testkit.AwkwardText(testkit.Rand(uint64(char)), 10)+string([]byte{byte(char)})))
+	}
+	for _, content := range contents {
+		vars := variables{"m": dict(member{"content", content})}
+		want, wantErr := unchanged.RenderValues(vars)
+		got, err := fast.render(vars, time.Now(), 0)
+		require.Equal(t, wantErr, err)
+		require.Equal(t, want, got)
+	}
+}

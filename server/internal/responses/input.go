@@ -56,6 +56,11 @@ func (it item) output() (content, error) {
 	if !wire.Given(it.Output) {
 		return nil, nil
 	}
+	if it.Output.Kind() == '"' {
+		// The only error is for a broken character, which is replaced as in any other string.
+		text, _ := jsontext.AppendUnquote(make([]byte, 0, len(it.Output)), it.Output)
+		return content{plainText(string(text))}, nil
+	}
 	var result struct {
 		Output content `json:"output"`
 	}

@@ -34,10 +34,10 @@ func (m Match) Use() {
 }
 
 // Each score that is set is a row to write on disk, and a turn touches its whole conversation several times.
-// So further than farBehind tokens from the tip, scores move only in steps of coarseScore.
+// So further than farBehind tokens from the tip, scores move only in steps of coarseScore, which is one halfLife.
 const (
 	farBehind   = 16 * BlockTokens
-	coarseScore = 0.25
+	coarseScore = 1
 )
 
 // Touch raises the blocks along tip tokens to a visit's score, and values their
