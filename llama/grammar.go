@@ -61,7 +61,7 @@ func (g *grammar) filter(candidates []candidate) ([]candidate, error) {
 	candidates = slices.DeleteFunc(candidates, func(c candidate) bool {
 		token := Token(c.id)
 		if g.vocab.EndsGeneration(token) {
-			return g.meter.partial != ""
+			return g.meter.partial.n > 0
 		}
 		after, _ := g.meter.read(token, g.vocab.Piece(token))
 		tooCostly = tooCostly || after == unaffordable
@@ -89,7 +89,7 @@ func (b *firstBytes) starts(entry vocabEntry) bool {
 
 // deadFirstBytes returns some with which no token may come next: a test far quicker than filter.
 func (g *grammar) deadFirstBytes() (dead firstBytes) {
-	if m := g.meter; m.partial == "" && len(m.now.namedTokens) == 0 && len(m.now.list) > 0 {
+	if m := g.meter; m.partial.n == 0 && len(m.now.namedTokens) == 0 && len(m.now.list) > 0 {
 		for char := range rune(utf8.RuneSelf) {
 			dead[char] = m.step(m.now, char) == nowhere
 		}

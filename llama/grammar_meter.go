@@ -45,11 +45,17 @@ type tokenStep struct {
 // The two states without stacks: the grammar does not allow the text, or it would cost the engine too much.
 var nowhere, unaffordable = new(readings), new(readings)
 
+// partialChar is the first n bytes of a character.
+type partialChar struct {
+	bytes [utf8.UTFMax]byte
+	n     int
+}
+
 type meter struct {
 	*grammarRules
 	now *readings
-	// partial holds the bytes of a character that the last token left unfinished.
-	partial string
+	// partial is what the last token left unfinished.
+	partial partialChar
 	// work counts steps since the tables below were emptied, and may rise to workLimit.
 	work, workLimit int
 	lastID          uint32
@@ -74,29 +80,32 @@ func (m *meter) forget() {
 }
 
 // read returns the state after a token that does not end the generation, and the bytes that it leaves unfinished.
-func (m *meter) read(token Token, piece string) (after *readings, partial string) {
-	after, text := m.now, m.partial+piece
+func (m *meter) read(token Token, piece string) (after *readings, partial partialChar) {
 	if piece == "" || strings.Contains(piece, "\x00") {
-		return nowhere, ""
+		return nowhere, partialChar{}
 	}
-	for text != "" && utf8.FullRuneInString(text) {
-		char, size := utf8.DecodeRuneInString(text)
-		if char == utf8.RuneError && size == 1 {
-			return nowhere, ""
+	after, partial = m.now, m.partial
+	for i := range len(piece) {
+		partial.bytes[partial.n] = piece[i]
+		if partial.n++; !utf8.FullRune(partial.bytes[:partial.n]) {
+			continue
+		}
+		char, size := utf8.DecodeRune(partial.bytes[:partial.n])
+		if partial.n = 0; char == utf8.RuneError && size == 1 {
+			return nowhere, partialChar{}
 		}
 		if len(after.list) > 0 {
 			after = m.step(after, char)
 		}
-		text = text[size:]
 	}
 	if len(m.now.namedTokens) > 0 && after != unaffordable {
 		after = m.stepByToken(after, token)
 	}
-	return after, text
+	return after, partial
 }
 
 // accept moves on to a state from read.
-func (m *meter) accept(after *readings, partial string) {
+func (m *meter) accept(after *readings, partial partialChar) {
 	if m.work > maxMeterWork/4 {
 		m.forget()
 		after.merged = nil

@@ -14,7 +14,8 @@ var commonSamplings = []struct {
 	{"defaults", func(*Sampling) {}},
 	{"greedy", func(s *Sampling) { s.Temperature = 0 }},
 	{"greedy-no-top-k", func(s *Sampling) { s.Temperature, s.TopK = 0, 0 }},
-	{"top-p", func(s *Sampling) { s.TopK = 0 }},
+	{"top-p-min-p", func(s *Sampling) { s.TopK = 0 }},
+	{"top-p", func(s *Sampling) { s.TopK, s.MinP = 0, 0 }},
 	{"min-p", func(s *Sampling) { s.TopK, s.TopP = 0, 1 }},
 	{"penalties", func(s *Sampling) { s.RepeatPenalty, s.PresencePenalty = 1.1, 1.5 }},
 	{"biases", func(s *Sampling) { s.IgnoreEOS, s.LogitBias = true, map[Token]float32{300: 2} }},
@@ -52,7 +53,7 @@ func BenchmarkSample(b *testing.B) {
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
 				b.StopTimer()
-				copy(logits, all[i%len(all)])
+				logits = append(logits[:0], all[i%len(all)][:vocab.Size()]...)
 				b.StartTimer()
 				if _, err := sample(logits); err != nil {
 					b.Fatal(err)
@@ -76,5 +77,15 @@ func BenchmarkSample(b *testing.B) {
 				return 0, nil
 			})
 		}
+	}
+	// The engine's grammar knows only the model's own tokens. It refuses most picks here.
+	vocab = model.Vocab()
+	for name, gbnf := range map[string]string{"grammar-allows-many": `root ::= [^e ]+`, "grammar-allows-few": `root ::= [0-9]+`} {
+		s := DefaultSampling()
+		s.Grammar, s.IgnoreEOS = gbnf, true
+		sampler, err := vocab.NewSampler(s, nil, 4096)
+		require.NoError(b, err)
+		defer sampler.Close()
+		run(name, sampler.Sample)
 	}
 }

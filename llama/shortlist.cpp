@@ -9,9 +9,11 @@ namespace {
 
 constexpr int32_t block = SHORTLIST_BLOCK, lanes = 4;
 
-// Four lanes are what every CPU has, and already faster than memory.
+// Top-p sorts logits in bands of this width, and leaves it to the engine to go deeper than the last.
+constexpr float band = 2, deepest_band = 20;
+
+// Every CPU has four lanes, and with them the survey keeps up with memory.
 using floats = float __attribute__((vector_size(lanes * sizeof(float))));
-using bits = uint32_t __attribute__((vector_size(lanes * sizeof(float))));
 
 floats load(const float *values) {
     floats loaded;
@@ -19,18 +21,59 @@ floats load(const float *values) {
     return loaded;
 }
 
+template <class To, class From> To as(From bits) {
+    To same;
+    std::memcpy(&same, &bits, sizeof same);
+    return same;
+}
+
 floats larger(floats a, floats b) { return a > b ? a : b; }
 
-// For x up to 0, to about six digits.
-floats exponential(floats x) {
-    constexpr float log2e = 1.44269504f, ln2 = 0.693147181f, lowest = -80;
+// For x up to 0, to five digits or better. Unlike expf it can be vectorized.
+inline float exponential(float x) {
+    constexpr float log2e = 1.44269504f, ln2 = 0.693147181f;
     // Adding this rounds to a whole number, and leaves that in the low bits.
     constexpr float rounder = 3 << 22;
-    x = larger(x, floats{} + lowest);
-    floats rounded = x * log2e + rounder;
-    floats r = x - (rounded - rounder) * ln2;
-    floats series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120)))));
-    return series * floats((bits(rounded) + 127) << 23);
+    // The bits of a negative number grow with its size. Bounding those takes no branch.
+    constexpr uint32_t minus_80 = 0xc2a00000;
+    x = as<float>(std::min(as<uint32_t>(x), minus_80));
+    float rounded = x * log2e + rounder;
+    float r = x - (rounded - rounder) * ln2;
+    float series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120)))));
+    return series * as<float>((as<uint32_t>(rounded) + 127) << 23);
+}
+
+// The sum of exp(logit - top), and how far off, as a share of it, one that is added in single precision can be.
+struct estimate {
+    double total, error;
+};
+
+#if defined(__x86_64__) && defined(__GLIBC__)
+__attribute__((target_clones("avx2", "default")))
+#endif
+estimate estimate_total(const float *logits, int32_t n, const float *peaks, float top) {
+    // An addition errs by no more than the term, nor than this share of the sum.
+    constexpr float rounding = 0x1p-24f;
+    // A million tokens this far down add up to less than that.
+    const float floor = top - 31;
+    double sums[block] = {};
+    float errors[block] = {};
+    int32_t id = 0;
+    for (; id + block <= n; id += block) {
+        if (*peaks++ >= floor) {
+            for (int32_t i = 0; i < block; i++) {
+                float term = exponential(logits[id + i] - top);
+                sums[i] += term;
+                errors[i] += as<float>(std::min(as<int32_t>(term), as<int32_t>(rounding)));
+            }
+        }
+    }
+    estimate e = {0, 5e-5};
+    for (int32_t i = 0; i < block; i++) {
+        e.total += sums[i] + (id + i < n ? expf(logits[id + i] - top) : 0);
+        e.error += 1.1 * errors[i];
+    }
+    return e;
 }
 
 // Visits, by id, the tokens whose logit is at least floor, which visit may raise.
@@ -91,23 +134,7 @@ float logits_survey(const float *logits, int32_t n, float *peaks) {
 }
 
 float logits_log_total(const float *logits, int32_t n, const float *peaks, float top) {
-    // A million tokens this far down add up to less than the result's last bit.
-    const float floor = top - 30;
-    double total = 0;
-    int32_t id = 0;
-    for (; id + block <= n; id += block) {
-        if (*peaks++ >= floor) {
-            floats sum = {};
-            for (int32_t i = 0; i < block; i += lanes) {
-                sum += exponential(load(logits + id + i) - top);
-            }
-            total += sum[0] + sum[1] + sum[2] + sum[3];
-        }
-    }
-    for (; id < n; id++) {
-        total += expf(logits[id] - top);
-    }
-    return top + float(std::log(total));
+    return top + float(std::log(estimate_total(logits, n, peaks, top).total));
 }
 
 int32_t shortlist_from(const float *logits, int32_t n, const float *peaks, float floor, llama_token_data *out) {
@@ -142,32 +169,48 @@ int32_t shortlist_min_p(const float *logits, int32_t n, const float *peaks, floa
     return count >= min_keep ? count : 0;
 }
 
-int32_t shortlist_top_p(const float *logits, int32_t n, const float *peaks, float top, float p, int32_t min_keep,
-                        llama_token_data *out) {
-    const float total = softmax_total(logits, n, peaks, top);
+int32_t shortlist_top_p(const float *logits, int32_t n, const float *peaks, float top, float p, float then_min_p,
+                        int32_t min_keep, llama_token_data *out) {
+    const float min_p_floor = top + logf(then_min_p);
     auto best_first = [](const llama_token_data &a, const llama_token_data &b) { return a.logit > b.logit; };
-    float kept = 0, ceiling = INFINITY;
-    int32_t count = 0;
-    // Sorts one band of logits after another, until they have the probability that is wanted.
-    for (float depth = 3; depth < 20; depth += 2) {
-        const float floor = top - depth;
-        int32_t end = count;
-        each_from(logits, n, peaks, floor, [&](int32_t id) {
-            if (logits[id] < ceiling) {
-                out[end++] = {id, logits[id], 0};
+    // Sorts one band of logits after another, for as long as more are needed.
+    int32_t sorted = 0;
+    float ceiling = INFINITY, depth = band;
+    auto has = [&](int32_t count) {
+        for (; sorted < count && depth <= deepest_band; depth += band) {
+            const int32_t start = sorted;
+            each_from(logits, n, peaks, top - depth, [&](int32_t id) {
+                if (logits[id] < ceiling) {
+                    out[sorted++] = {id, logits[id], 0};
+                }
+            });
+            std::sort(out + start, out + sorted, best_first);
+            ceiling = top - depth;
+        }
+        return sorted >= count;
+    };
+    auto kept_with = [&](float total) {
+        float sum = 0;
+        for (int32_t i = 0; has(i + 1); i++) {
+            if (out[i].logit < min_p_floor && i >= min_keep) {
+                return i;
             }
-        });
-        std::sort(out + count, out + end, best_first);
-        for (ceiling = floor; count < end;) {
             // Only the engine knows in which order it leaves equal logits.
-            if (count + 1 < end && out[count].logit == out[count + 1].logit) {
-                return 0;
+            if (i + 1 < sorted && out[i].logit == out[i + 1].logit) {
+                break;
             }
-            kept += out[count].p = expf(out[count].logit - top) / total;
-            if (++count >= min_keep && kept >= p) {
-                return count;
+            sum += expf(out[i].logit - top) / total;
+            if (sum >= p && i + 1 >= min_keep) {
+                return i + 1;
             }
         }
+        return 0;
+    };
+    // The exact total takes several times as long, and mostly makes no difference.
+    const estimate e = estimate_total(logits, n, peaks, top);
+    const int32_t fewest = kept_with(e.total * (1 - e.error));
+    if (fewest == 0 || kept_with(e.total * (1 + e.error)) == fewest) {
+        return fewest;
     }
-    return 0;
+    return kept_with(softmax_total(logits, n, peaks, top));
 }

@@ -53,20 +53,25 @@ func planCut(s Sampling, names []string) cut {
 type shortlister struct {
 	cut           cut
 	topK, minKeep int32
-	topP, minP    float32
+	// minP is 0 unless it is the cut, or comes right after top-p.
+	topP, minP float32
 	// peaks is the highest logit of each block.
 	peaks, heap []float32
 }
 
 func newShortlister(s Sampling, names []string, vocabSize int) shortlister {
-	return shortlister{
-		cut: planCut(s, names), topK: min(s.TopK, int32(vocabSize)), minKeep: s.MinKeep, topP: s.TopP, minP: s.MinP,
+	l := shortlister{
+		cut: planCut(s, names), topK: min(s.TopK, int32(vocabSize)), minKeep: s.MinKeep, topP: s.TopP,
 		peaks: make([]float32, vocabSize/C.SHORTLIST_BLOCK+1),
 	}
+	if slices.Contains(names[:min(2, len(names))], "min_p") {
+		l.minP = s.MinP
+	}
+	return l
 }
 
 // shortlist returns the start of room, with tokens from which the samplers pick as from all. It is empty if they must see all.
-// If cutMade, they are sorted, and what the cut's own sampler would return.
+// If cutMade, they are sorted, and the cut's own sampler must be left out.
 func (l *shortlister) shortlist(logits []float32, room []candidate) (list []candidate, cutMade bool) {
 	if l.cut == noCut {
 		return nil, false
@@ -80,7 +85,7 @@ func (l *shortlister) shortlist(logits []float32, room []candidate) (list []cand
 	case cutTopK:
 		return l.contenders(logits, int(l.topK), room), false
 	case cutTopP:
-		list = room[:C.shortlist_top_p(values, n, peaks, top, C.float(l.topP), C.int32_t(l.minKeep), &room[0])]
+		list = room[:C.shortlist_top_p(values, n, peaks, top, C.float(l.topP), C.float(l.minP), C.int32_t(l.minKeep), &room[0])]
 		return list, len(list) > 0
 	case cutMinP:
 		return room[:C.shortlist_min_p(values, n, peaks, top, C.float(l.minP), C.int32_t(l.minKeep), &room[0])], false

@@ -30,9 +30,9 @@ int32_t shortlist_top_k(const float *logits, int32_t n, const float *peaks, int3
 int32_t shortlist_min_p(const float *logits, int32_t n, const float *peaks, float top, float p, int32_t min_keep,
                         llama_token_data *out);
 
-// What the engine's top-p returns: its tokens, best first.
-int32_t shortlist_top_p(const float *logits, int32_t n, const float *peaks, float top, float p, int32_t min_keep,
-                        llama_token_data *out);
+// The tokens that the engine's top-p keeps, best first, less those that a min-p right after it would drop.
+int32_t shortlist_top_p(const float *logits, int32_t n, const float *peaks, float top, float p, float then_min_p,
+                        int32_t min_keep, llama_token_data *out);
 
 #ifdef __cplusplus
 }

@@ -145,33 +145,41 @@ func TestPicksAreThoseOfThePlainChain(t *testing.T) {
 	}
 }
 
-func TestTopPDividesByTheEnginesTotal(t *testing.T) {
-	vocab, s := widened(loadModel(t, "dense").Vocab(), 50_001), DefaultSampling()
+// Where top-p is about to keep one token more, the last bit of the softmax decides.
+func TestTopPTurnsWhereTheEnginesDoes(t *testing.T) {
+	vocab, s := widened(loadModel(t, "dense").Vocab(), 20_001), DefaultSampling()
 	s.Samplers = []string{"top_p"}
-	shortlister, compared := newShortlister(s, s.Samplers, vocab.Size()), 0
-	for seed := range uint64(60) {
+	room, compared := make([]candidate, vocab.Size()), 0
+	for seed := range uint64(40) {
 		logits := randomLogits(testkit.Rand(seed), vocab.Size())
-		list, _ := shortlister.shortlist(logits, make([]candidate, len(logits)))
-		if len(list) == 0 {
-			continue
+		kept := func(p float32) int {
+			s.TopP = p
+			shortlister := newShortlister(s, s.Samplers, len(logits))
+			list, _ := shortlister.shortlist(logits, room)
+			return len(list)
 		}
-		// If the totals agree to the bit, the engine keeps more tokens exactly when p is past what these have together.
-		var kept float32
-		for _, c := range list {
-			kept += float32(c.p)
-		}
-		for more, p := range []float32{kept, math.Nextafter32(kept, 2)} {
-			if s.TopP = p; p < 1 {
-				plain := newPlainSampler(t, vocab, s, nil)
-				plain.pick(logits)
-				end := slices.IndexFunc(plain.candidates, func(c candidate) bool { return c.id < 0 })
-				require.Equal(t, more == 0, end == len(list), "seed %d", seed)
-				plain.Close()
-				compared++
+		low, high := float32(0.5), float32(0.99)
+		fewest := kept(low)
+		for math.Nextafter32(low, 1) < high {
+			if middle := (low + high) / 2; kept(middle) == fewest {
+				low = middle
+			} else {
+				high = middle
 			}
 		}
+		if fewest == 0 || kept(high) <= fewest {
+			continue
+		}
+		for _, p := range []float32{low, high} {
+			got := kept(p)
+			plain := newPlainSampler(t, vocab, s, nil)
+			plain.pick(logits)
+			require.Equal(t, slices.IndexFunc(plain.candidates, func(c candidate) bool { return c.id < 0 }), got, "seed %d", seed)
+			plain.Close()
+		}
+		compared++
 	}
-	require.Greater(t, compared, 30)
+	require.Greater(t, compared, 10)
 }
 
 func TestAGrammarHoldsWhereTheSamplersLeaveNothingThatItAllows(t *testing.T) {
