@@ -55,6 +55,8 @@ type Event struct {
 	// parts is what the token adds to a chat reply, and left how many tokens may follow it.
 	parts []output.Event
 	left  int
+	// odds become Logprobs once the event has left the scheduler's goroutine.
+	odds []odds
 }
 
 // Progress is llama-server's account of a prefill under way. Processed includes the cached tokens.

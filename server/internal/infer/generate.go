@@ -81,7 +81,7 @@ func (b *Backend) newGenerator(prompt chat.Prompt, p Params, reader *replyReader
 	return &generator{
 		vocab: b.Vocab, sampler: sampler, params: p, reader: reader, special: b.Special,
 		filter: textFilter{stops: p.Stop}, lines: lineLimits{minIndent: p.MinIndent, maxMS: p.MaxGenerateMS},
-		prompt: prompt, limit: limit, room: b.room(prompt.Size()), ready: make(chan struct{}, 1),
+		prompt: prompt, limit: limit, room: b.room(prompt.Size()), events: newEventQueue(),
 	}, nil
 }
 
@@ -104,17 +104,18 @@ func (b *Backend) run(ctx context.Context, request slots.Request, g *generator, 
 
 	keepAlive := time.NewTicker(b.KeepAlive)
 	defer keepAlive.Stop()
-	var events []Event
 	for running := true; running; {
 		select {
-		case <-g.ready:
+		case <-g.events.ready:
 		case <-keepAlive.C:
-			g.queue(Event{Kind: Waiting})
+			g.events.put(Event{Kind: Waiting})
 		case <-finished:
 			running = false
 		}
-		events = g.take(events)
-		for _, event := range events {
+		for _, event := range g.events.take() {
+			if len(event.odds) > 0 {
+				event.Logprobs = describeOdds(g.vocab, event.odds, g.params.PostSampling)
+			}
 			if err := emit(event); err != nil {
 				stop()
 				return result, err

@@ -1,7 +1,6 @@
 package infer
 
 import (
-	"sync"
 	"time"
 
 	"simmer/llama"
@@ -33,16 +32,14 @@ type generator struct {
 	stop                  StopReason
 	stopString            string
 
-	mu     sync.Mutex
-	events []Event
-	// unread is the entries of those events.
-	unread int
-	ready  chan struct{}
+	// odds are the last token's.
+	odds   []odds
+	events *eventQueue
 }
 
 func (g *generator) Begin(cached int) {
 	g.begunAt, g.cached = time.Now(), g.prompt.SizeOf(cached)
-	g.queue(Event{Kind: Begun, Cached: g.cached})
+	g.events.put(Event{Kind: Begun, Cached: g.cached})
 	if g.params.Stream && g.params.ReturnProgress {
 		g.reportProgress(cached)
 	}
@@ -51,7 +48,7 @@ func (g *generator) Begin(cached int) {
 func (g *generator) reportProgress(tokens int) {
 	tokens = max(g.prompt.SizeOf(tokens), g.cached)
 	progress := &Progress{Total: g.prompt.Size(), Cached: g.cached, Processed: tokens, TimeMS: time.Since(g.begunAt).Milliseconds()}
-	g.queue(Event{Kind: Prefilled, Progress: progress, Timings: g.timingsSoFar(tokens)})
+	g.events.put(Event{Kind: Prefilled, Progress: progress, Timings: g.timingsSoFar(tokens)})
 }
 
 func (g *generator) Next(logits []float32) (llama.Token, bool, error) {
@@ -69,11 +66,9 @@ func (g *generator) Next(logits []float32) (llama.Token, bool, error) {
 		g.firstTokenAt = time.Now()
 	}
 	event := Event{Kind: Generated, Token: token, Timings: g.timingsSoFar(g.prompt.Size()), left: min(g.limit, g.room) - g.generated}
-	switch {
-	case g.params.Logprobs && g.params.PostSampling:
-		event.Logprobs = chances(g.vocab, g.sampler, token, g.params.TopLogprobs)
-	case g.params.Logprobs:
-		event.Logprobs = logprobs(g.vocab, logits, token, g.params.TopLogprobs)
+	if g.params.Logprobs {
+		g.odds = appendOdds(g.odds[:0], g.sampler, logits, token, &g.params)
+		event.odds = g.odds
 	}
 	if g.vocab.EndsGeneration(token) {
 		g.stop = StopEndOfTurn
@@ -95,7 +90,7 @@ func (g *generator) Next(logits []float32) (llama.Token, bool, error) {
 		event.parts = g.read(event.Text, last)
 	}
 	g.task.note(g.generated, g.lines.hasNewLine)
-	switch unread := g.queue(event); {
+	switch unread := g.events.put(event); {
 	case g.params.gathered != nil && g.params.gathered.Add(int64(event.entries())) > maxHeldEntries:
 		return llama.NoToken, false, errReplyTooLarge
 	case unread > maxHeldEntries:
@@ -152,28 +147,7 @@ func (g *generator) pick(logits []float32) (llama.Token, error) {
 func (g *generator) read(text string, last bool) []output.Event {
 	parts := g.reader.push(text)
 	if last {
-		parts = append(parts, g.reader.finish(g.stop != StopEndOfTurn)...)
+		parts = g.reader.finish(parts, g.stop != StopEndOfTurn)
 	}
 	return parts
-}
-
-func (g *generator) queue(event Event) (unread int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.events, g.unread = append(g.events, event), g.unread+event.entries()
-	select {
-	case g.ready <- struct{}{}:
-	default:
-	}
-	return g.unread
-}
-
-// take returns the queued events, in exchange for a slice to queue the next ones in.
-func (g *generator) take(spent []Event) []Event {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	events := g.events
-	clear(spent)
-	g.events, g.unread = spent[:0], 0
-	return events
 }

@@ -24,12 +24,7 @@ var (
 )
 
 // entries is the event's share of maxHeldEntries.
-func (e Event) entries() int {
-	if e.Logprobs == nil {
-		return 1
-	}
-	return 1 + len(e.Logprobs.Top)
-}
+func (e Event) entries() int { return max(1, len(e.odds)) }
 
 // gather says that the request's replies are held until the last has ended.
 func (p *Params) gather() { p.gathered = new(atomic.Int64) }

@@ -25,69 +25,62 @@ type TokenLogprobs struct {
 	TopProbs []Logprob `json:"top_probs,omitzero"`
 }
 
-func logprobs(vocab *llama.Vocab, logits []float32, picked llama.Token, top int) *TokenLogprobs {
-	highest, sum := slices.Max(logits), 0.0
-	for _, logit := range logits {
-		sum += math.Exp(float64(logit - highest))
-	}
-	logTotal := highest + float32(math.Log(sum))
-	result := &TokenLogprobs{Logprob: describe(vocab, picked, logits[picked]-logTotal)}
-	for _, token := range likeliest(logits, top) {
-		result.Top = append(result.Top, describe(vocab, token, logits[token]-logTotal))
-	}
-	return result
+// odds is a token's probability after the samplers, or else its log-probability under the model.
+type odds struct {
+	token llama.Token
+	value float32
 }
 
-// chances describes a sampler's last pick by the probabilities that it picked with.
-func chances(vocab *llama.Vocab, sampler *llama.Sampler, picked llama.Token, top int) *TokenLogprobs {
-	var tokens []llama.Token
-	var probs []float32
-	for token, prob := range sampler.Chances() {
-		tokens, probs = append(tokens, token), append(probs, prob)
+// appendOdds appends those of the picked token, and then those of the likeliest.
+func appendOdds(list []odds, sampler *llama.Sampler, logits []float32, picked llama.Token, p *Params) []odds {
+	own := len(list)
+	list = append(list, odds{token: picked})
+	if !p.PostSampling {
+		logprob := sampler.Likeliest(logits, picked, p.TopLogprobs, func(token llama.Token, logprob float32) {
+			list = append(list, odds{token, logprob})
+		})
+		list[own].value = logprob
+		return list
 	}
-	withProb := func(at int) Logprob {
-		described := describe(vocab, tokens[at], float32(math.Log(float64(probs[at]))))
-		described.Prob = probs[at]
-		return described
-	}
-	result := &TokenLogprobs{Logprob: describe(vocab, picked, -math.MaxFloat32)}
-	if at := slices.Index(tokens, picked); at >= 0 {
-		result.Logprob = withProb(at)
-	}
-	for _, at := range likeliest(probs, top) {
-		result.Top = append(result.Top, withProb(int(at)))
-	}
-	result.TopProbs = result.Top
-	return result
-}
-
-func describe(vocab *llama.Vocab, token llama.Token, logprob float32) Logprob {
-	piece := vocab.Piece(token)
-	// JSON has no infinity.
-	return Logprob{ID: token, Token: piece[:wholeCharacters(piece)], Bytes: ByteValues(piece), Logprob: max(logprob, -math.MaxFloat32)}
-}
-
-// likeliest returns the n tokens with the highest logits, without sorting the vocabulary.
-func likeliest(logits []float32, n int) []llama.Token {
-	if n == 0 {
-		return nil
-	}
-	best, floor := make([]llama.Token, 0, 2*n), float32(math.Inf(-1))
+	// Sorting a few at a time keeps from sorting the vocabulary.
+	floor, top := float32(0), own+1
 	trim := func() {
-		slices.SortStableFunc(best, func(a, b llama.Token) int { return cmp.Compare(logits[b], logits[a]) })
-		best = best[:min(n, len(best))]
+		slices.SortStableFunc(list[top:], func(a, b odds) int { return cmp.Compare(b.value, a.value) })
+		list = list[:min(len(list), top+p.TopLogprobs)]
 	}
-	for token, logit := range logits {
-		if logit < floor {
-			continue
+	for token, prob := range sampler.Chances() {
+		if token == picked {
+			list[own].value = prob
 		}
-		if best = append(best, llama.Token(token)); len(best) == cap(best) {
-			trim()
-			floor = logits[best[n-1]]
+		if prob > floor && p.TopLogprobs > 0 {
+			if list = append(list, odds{token, prob}); len(list) == top+2*p.TopLogprobs {
+				trim()
+				floor = list[len(list)-1].value
+			}
 		}
 	}
 	trim()
-	return best
+	return list
+}
+
+// describeOdds spells out what appendOdds has appended.
+func describeOdds(vocab *llama.Vocab, list []odds, postSampling bool) *TokenLogprobs {
+	described := make([]Logprob, len(list))
+	for i, o := range list {
+		piece := vocab.Piece(o.token)
+		d := Logprob{ID: o.token, Token: piece[:wholeCharacters(piece)], Bytes: ByteValues(piece), Logprob: o.value}
+		if postSampling {
+			d.Prob, d.Logprob = o.value, float32(math.Log(float64(o.value)))
+		}
+		// JSON has no infinity.
+		d.Logprob = max(d.Logprob, -math.MaxFloat32)
+		described[i] = d
+	}
+	result := &TokenLogprobs{Logprob: described[0], Top: described[1:]}
+	if postSampling && len(result.Top) > 0 {
+		result.TopProbs = result.Top
+	}
+	return result
 }
 
 // ByteValues returns a piece as JSON shows bytes: an array of numbers.

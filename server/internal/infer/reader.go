@@ -34,6 +34,8 @@ type replyReader struct {
 	budgetMessage   string
 	reasoningTokens int
 	forced          []llama.Token
+
+	parts []output.Event
 }
 
 func newReplyReader(format *output.Format, options output.Options, p Params) *replyReader {
@@ -46,12 +48,12 @@ func newReplyReader(format *output.Format, options output.Options, p Params) *re
 	return r
 }
 
-// push takes the text of one token.
+// push takes the text of one token. Each call reuses the slice that the last returned.
 func (r *replyReader) push(text string) []output.Event {
 	if r.parser.InReasoning() {
 		r.reasoningTokens++
 	}
-	parts := r.both(func(p *output.Parser) []output.Event { return p.Push(text) })
+	parts := r.both(r.parts[:0], func(p *output.Parser) []output.Event { return p.Push(text) })
 	if n := len(parts); n > 0 {
 		r.inCall = parts[n-1].Kind == output.CallStart || parts[n-1].Kind == output.CallArguments
 	}
@@ -61,22 +63,24 @@ func (r *replyReader) push(text string) []output.Event {
 	case text == "":
 		return nil
 	}
-	return []output.Event{{Kind: output.Text, Text: text}}
+	r.parts = append(parts[:0], output.Event{Kind: output.Text, Text: text})
+	return r.parts
 }
 
-func (r *replyReader) finish(cutOff bool) []output.Event {
+// finish appends what was held back to the parts of the last push.
+func (r *replyReader) finish(parts []output.Event, cutOff bool) []output.Event {
 	if r.unparsed {
-		return nil
+		return parts
 	}
-	return r.both(func(p *output.Parser) []output.Event { return p.Finish(cutOff) })
+	return r.both(parts, func(p *output.Parser) []output.Event { return p.Finish(cutOff) })
 }
 
-func (r *replyReader) both(step func(*output.Parser) []output.Event) []output.Event {
-	var reasoning []output.Event
+func (r *replyReader) both(parts []output.Event, step func(*output.Parser) []output.Event) []output.Event {
 	if r.splitter != nil {
-		reasoning = slices.DeleteFunc(slices.Clone(step(r.splitter)), func(e output.Event) bool { return e.Kind != output.Reasoning })
+		parts = append(parts, slices.DeleteFunc(step(r.splitter), func(e output.Event) bool { return e.Kind != output.Reasoning })...)
 	}
-	return append(reasoning, step(r.parser)...)
+	r.parts = append(parts, step(r.parser)...)
+	return r.parts
 }
 
 // forcedToken returns the next token of the text that closes reasoning, once that is due.

@@ -8,13 +8,15 @@ import (
 // textFilter turns the pieces of tokens into whole characters, and ends at a stop string.
 type textFilter struct {
 	stops []string
-	// held may still become a stop string, or a character.
+	// all has every piece, so that none needs memory of its own. held is its end, which may still become a stop string, or a character.
+	all  strings.Builder
 	held string
 }
 
 // push returns the text that is now certain, and the stop string if one was reached.
 func (f *textFilter) push(piece string) (text, stop string) {
-	f.held += piece
+	f.all.WriteString(piece)
+	f.held = f.all.String()[f.all.Len()-len(f.held)-len(piece):]
 	first := len(f.held)
 	for _, candidate := range f.stops {
 		if at := strings.Index(f.held, candidate); at >= 0 && at < first {

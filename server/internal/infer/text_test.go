@@ -1,8 +1,6 @@
 package infer
 
 import (
-	"cmp"
-	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -42,15 +40,4 @@ func TestBytesThatAreNoCharacter(t *testing.T) {
 	var filter textFilter
 	text, _ := filter.push("a\xffb\xe4\xb8")
 	require.Equal(t, "a\uFFFDb", text+filter.flush())
-}
-
-func TestLikeliestAgreesWithSorting(t *testing.T) {
-	random, logits, order := testkit.Rand(1), make([]float32, 500), make([]int32, 500)
-	for i := range logits {
-		logits[i], order[i] = float32(random.IntN(100)), int32(i)
-	}
-	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(logits[b], logits[a]) })
-	for _, n := range []int{1, 2, 20, 499, 500} {
-		require.Equal(t, order[:n], likeliest(logits, n))
-	}
 }

@@ -1,5 +1,7 @@
 package output
 
+import "strings"
+
 // Kind says what an event's text is.
 type Kind int
 
@@ -22,36 +24,43 @@ type Event struct {
 
 // events gathers events, joining neighbouring fragments of one kind.
 type events struct {
-	ready     []Event
-	fragments []byte
-	// latest is the last event so far, taken or not.
-	latest Event
+	ready []Event
+	// said has the text of all events, so that none needs memory of its own. What follows joined is in no event yet.
+	said   strings.Builder
+	joined int
+	// latest is the kind of the last event so far, taken or not.
+	latest Kind
 }
 
 func (e *events) emit(kind Kind, text string) {
-	switch {
-	case kind == CallStart || kind == CallEnd:
+	whole := kind == CallStart || kind == CallEnd
+	if text == "" && !whole {
+		return
+	}
+	if kind != e.latest {
 		e.joinFragments()
-		e.latest = Event{kind, text}
-		e.ready = append(e.ready, e.latest)
-	case text != "":
-		if kind != e.latest.Kind {
-			e.joinFragments()
-		}
-		e.latest, e.fragments = Event{kind, text}, append(e.fragments, text...)
+	}
+	e.latest = kind
+	e.said.WriteString(text)
+	if whole {
+		e.endEvent()
 	}
 }
 
 func (e *events) joinFragments() {
-	if len(e.fragments) > 0 {
-		e.ready = append(e.ready, Event{e.latest.Kind, string(e.fragments)})
-		e.fragments = e.fragments[:0]
+	if e.joined < e.said.Len() {
+		e.endEvent()
 	}
 }
 
+func (e *events) endEvent() {
+	e.ready, e.joined = append(e.ready, Event{e.latest, e.said.String()[e.joined:]}), e.said.Len()
+}
+
+// takeEvents returns a slice that later events overwrite.
 func (e *events) takeEvents() []Event {
 	e.joinFragments()
 	ready := e.ready
-	e.ready = nil
+	e.ready = e.ready[:0]
 	return ready
 }

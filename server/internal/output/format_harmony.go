@@ -79,7 +79,7 @@ func readHarmonyContent(p *Parser, header string) step {
 	switch {
 	case p.inReasoning && p.options.KeepReasoning:
 		p.say(harmonyAnalysis)
-	case p.latest.Kind == p.proseKind() && p.latest.Text != "" && !p.options.KeepReasoning:
+	case p.latest == p.proseKind() && p.said.Len() > 0 && !p.options.KeepReasoning:
 		// Two messages of one kind are two paragraphs.
 		p.separate()
 		p.emit(p.proseKind(), "\n\n")

@@ -4,6 +4,7 @@ import (
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
@@ -21,12 +22,27 @@ func quote(text string) string {
 	return string(quoted)
 }
 
-// escaping turns fragments of text into fragments of a JSON string.
-func escaping(emit func(string)) func(string) {
-	return func(text string) {
-		quoted := quote(text)
-		emit(quoted[1 : len(quoted)-1])
+// escapes has the spelling of each byte that a JSON string cannot hold as it is.
+var escapes = func() (escapes [256]string) {
+	for c := range rune(utf8.RuneSelf) {
+		if quoted := quote(string(c)); len(quoted) > len(`"c"`) {
+			escapes[c] = quoted[1 : len(quoted)-1]
+		}
 	}
+	return escapes
+}()
+
+// emitEscaped turns a fragment of text into fragments of a JSON string.
+func emitEscaped(emit func(string), text string) {
+	text, plain := strings.ToValidUTF8(text, "\uFFFD"), 0
+	for i := range len(text) {
+		if escape := escapes[text[i]]; escape != "" {
+			emit(text[plain:i])
+			emit(escape)
+			plain = i + 1
+		}
+	}
+	emit(text[plain:])
 }
 
 // jsonScanner finds the end of a JSON value, or a byte that cannot be part of one.

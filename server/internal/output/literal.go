@@ -90,7 +90,7 @@ func (c converter) onQuote(read func(mark string) step) []branch {
 }
 
 func (c converter) jsonQuoted(mark string) step {
-	return sequence(c.put(`"`), c.quoted(escaping(c.emit), mark, mark), c.put(`"`))
+	return sequence(c.put(`"`), c.quoted(func(text string) { emitEscaped(c.emit, text) }, mark, mark), c.put(`"`))
 }
 
 // quoted streams the meaning of a string, and reads its closing mark. Each of the ends begins with that mark.

@@ -47,7 +47,7 @@ func (f *Format) NewParser(o Options) *Parser {
 	return p
 }
 
-// Push takes whole characters, and returns what has become certain.
+// Push takes whole characters, and returns what has become certain, in a slice that the next call reuses.
 func (p *Parser) Push(text string) []Event {
 	p.reply.WriteString(text)
 	p.text = p.reply.String()

@@ -18,11 +18,12 @@ func (p *Parser) sayUnclaimed() {
 func (p *Parser) say(text string) {
 	words := strings.TrimRight(text, whiteSpace)
 	if words != "" {
-		certain := string(p.heldSpace) + words
 		if p.separating {
-			certain = trimSeparator(certain)
+			p.emit(p.proseKind(), trimSeparator(string(p.heldSpace)+words))
+		} else {
+			p.emit(p.proseKind(), string(p.heldSpace))
+			p.emit(p.proseKind(), words)
 		}
-		p.emit(p.proseKind(), certain)
 		p.heldSpace, p.separating = p.heldSpace[:0], false
 	}
 	p.heldSpace = append(p.heldSpace, text[len(words):]...)

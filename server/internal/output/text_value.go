@@ -19,7 +19,7 @@ type textValue struct {
 
 func (v *textValue) write(text string) {
 	if v.streaming {
-		escaping(v.emit)(text)
+		emitEscaped(v.emit, text)
 		return
 	}
 	v.held = append(v.held, text...)

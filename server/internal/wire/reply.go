@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"bytes"
 	"crypto/rand"
+	"encoding/json/v2"
 	"fmt"
 	"net/http"
 )
@@ -13,6 +15,7 @@ type Reply struct {
 	streaming bool
 	// whole means that a reply other than a stream has begun.
 	whole bool
+	event bytes.Buffer
 	// OnStreamError, if set, ends a stream that fails, in place of an unnamed event with the error.
 	OnStreamError func(*Error)
 }
@@ -45,25 +48,29 @@ func (r *Reply) Delegate(handler http.Handler, request *http.Request) {
 
 // Event sends a server-sent event with v as its data. The name may be empty.
 func (r *Reply) Event(name string, v any) error {
-	data, err := Marshal(v)
-	if err != nil {
+	r.event.Reset()
+	if name != "" {
+		fmt.Fprintf(&r.event, "event: %s\n", name)
+	}
+	r.event.WriteString("data: ")
+	if err := json.MarshalWrite(&r.event, v, encodeOptions); err != nil {
 		return err
 	}
-	if name == "" {
-		return r.Raw(fmt.Sprintf("data: %s\n\n", data))
-	}
-	return r.Raw(fmt.Sprintf("event: %s\ndata: %s\n\n", name, data))
+	r.event.WriteString("\n\n")
+	return r.stream(r.event.Bytes())
 }
 
 // Raw sends lines of the event stream as they are.
-func (r *Reply) Raw(lines string) error {
+func (r *Reply) Raw(lines string) error { return r.stream([]byte(lines)) }
+
+func (r *Reply) stream(lines []byte) error {
 	if !r.streaming {
 		r.streaming = true
 		r.w.Header().Set("Content-Type", "text/event-stream")
 		r.w.Header().Set("Cache-Control", "no-cache")
 		r.w.Header().Set("X-Accel-Buffering", "no")
 	}
-	if _, err := r.w.Write([]byte(lines)); err != nil {
+	if _, err := r.w.Write(lines); err != nil {
 		return err
 	}
 	return http.NewResponseController(r.w).Flush()

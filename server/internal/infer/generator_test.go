@@ -1,0 +1,139 @@
+package infer
+
+import (
+	"cmp"
+	"context"
+	"encoding/json/jsontext"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"simmer/internal/testkit"
+	"simmer/llama"
+	"simmer/server/internal/chat"
+	"simmer/server/internal/output"
+	"simmer/slots"
+)
+
+// Only what grows with a reply may allocate, and that ever more seldom.
+const warmTokens, countedTokens, mostAllocations = 200, 400, 40
+
+func startBackend(t *testing.T) (*Backend, *slots.Scheduler) {
+	model, err := llama.Load(testkit.Model(t, "dense"), llama.ModelOptions{})
+	require.NoError(t, err)
+	t.Cleanup(model.Close)
+	pool, err := model.NewContext(llama.ContextOptions{Size: 4096, Threads: 1})
+	require.NoError(t, err)
+	t.Cleanup(pool.Close)
+	scheduler, err := slots.Start(pool, slots.Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, scheduler.Close(context.Background())) })
+	return &Backend{Vocab: model.Vocab(), Scheduler: scheduler}, scheduler
+}
+
+// counted reads a generator's events, and counts the allocations of the whole process once it is warm.
+type counted struct {
+	*generator
+	before, after runtime.MemStats
+	// kind is that of the last part of a chat reply.
+	kind output.Kind
+}
+
+func newCounted(t *testing.T, b *Backend, p Params, reader *replyReader) *counted {
+	p.MaxTokens = warmTokens + countedTokens + 1
+	g, err := b.newGenerator(chat.Prompt{Tokens: []llama.Token{300, 301}}, p, reader)
+	require.NoError(t, err)
+	t.Cleanup(g.sampler.Close)
+	g.task = &Task{}
+	return &counted{generator: g}
+}
+
+func (c *counted) Next(logits []float32) (llama.Token, bool, error) {
+	switch c.generated {
+	case warmTokens:
+		runtime.ReadMemStats(&c.before)
+	case warmTokens + countedTokens:
+		runtime.ReadMemStats(&c.after)
+	}
+	for _, event := range c.events.take() {
+		for _, part := range event.parts {
+			c.kind = part.Kind
+		}
+	}
+	return c.generator.Next(logits)
+}
+
+func (c *counted) requireFewAllocations(t *testing.T) {
+	require.NotZero(t, c.after.Mallocs, "the reply ended after %d tokens", c.generated)
+	allocations := int(c.after.Mallocs - c.before.Mallocs)
+	t.Logf("%d allocations in %d tokens", allocations, countedTokens)
+	require.LessOrEqual(t, allocations, mostAllocations)
+}
+
+func TestAStepAllocatesNothing(t *testing.T) {
+	b, scheduler := startBackend(t)
+	p := Params{Sampling: llama.DefaultSampling()}
+	// Random weights would write broken characters, whose repair allocates.
+	p.Seed, p.Grammar, p.IgnoreEOS = 1, `root ::= [a-z ]+`, true
+	c := newCounted(t, b, p, nil)
+	_, err := scheduler.Run(t.Context(), slots.Request{Prompt: c.prompt.Tokens}, c)
+	require.NoError(t, err)
+	c.requireFewAllocations(t)
+}
+
+func TestATokenAllocatesNothing(t *testing.T) {
+	const line = "    print(\"the file\", 世界) # <b> \\ end\n"
+	tools := []output.Tool{{Name: "write", Parameters: jsontext.Value(`{"type":"object","properties":{"text":{"type":"string"}}}`)}}
+	b, _ := startBackend(t)
+	for name, c := range map[string]struct {
+		// template has the signs of a format. It is empty for a plain completion.
+		template, opening, line string
+		kind                    output.Kind
+		change                  func(*Params)
+	}{
+		"stop strings":  {change: func(p *Params) { p.Stop = []string{"the end", "\n\n"} }},
+		"top-p":         {change: func(p *Params) { p.TopK = 0 }},
+		"penalties":     {change: func(p *Params) { p.RepeatPenalty, p.DryMultiplier, p.DryBase, p.IgnoreEOS = 1.1, 0.5, 1, true }},
+		"logprobs":      {change: func(p *Params) { p.Logprobs, p.TopLogprobs = true, 5 }},
+		"post-sampling": {change: func(p *Params) { p.Logprobs, p.TopLogprobs, p.PostSampling = true, 5, true }},
+		"text":          {template: "<tool_call>", kind: output.Text},
+		"reasoning":     {template: "<tool_call><think></think>", opening: "<think>\n", kind: output.Reasoning},
+		"a call in JSON": {
+			template: "<tool_call>", kind: output.CallArguments,
+			opening: "<tool_call>\n" + `{"name": "write", "arguments": {"text": "`, line: `    print(\"the file\", 世界)\n`,
+		},
+		"a call in XML": {
+			template: "<tool_call><function=<parameter=", kind: output.CallArguments,
+			opening: "<tool_call>\n<function=write>\n<parameter=text>\n",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := Params{Sampling: llama.DefaultSampling(), ReasoningBudget: -1}
+			var reader *replyReader
+			if c.template != "" {
+				format, options := output.Detect(c.template), output.Options{Tools: tools}
+				var err error
+				p.Grammar, err = format.Grammar(output.Constraint{Options: options})
+				require.NoError(t, err)
+				reader = newReplyReader(format, options, p)
+			} else {
+				c.change(&p)
+			}
+			g := newCounted(t, b, p, reader)
+			script, err := b.Vocab.Tokenize(c.opening+strings.Repeat(cmp.Or(c.line, line), 100), llama.TokenizeOptions{})
+			require.NoError(t, err)
+			logits := make([]float32, b.Vocab.Size())
+			for _, want := range script[:g.limit] {
+				logits[want] = 50
+				if got, _, err := g.Next(logits); got != want {
+					t.Fatalf("got %q, not %q: %v", b.Vocab.Piece(got), b.Vocab.Piece(want), err)
+				}
+				logits[want] = 0
+			}
+			require.Equal(t, c.kind, g.kind)
+			g.requireFewAllocations(t)
+		})
+	}
+}
