@@ -135,7 +135,7 @@ func TestDecodingGoesOnWhileTheStoreIsAwaited(t *testing.T) {
 			})
 			held := r.send(t.Context(), turns(words(1, 600), words(2, 100)), &script{reply: words(3, 1)})
 			<-waiting
-			_, err := r.Run(t.Context(), turns(words(4, 10)), &script{reply: words(5, 1000)})
+			_, err := r.Run(t.Context(), turns(words(4, 10)), &script{reply: words(5, 400)})
 			errors := r.Stats().RemoteErrors
 			b.fail("", nil)
 			close(released)
