@@ -46,13 +46,15 @@ type Context struct {
 	// windowStub is the partial state of one token at farPosition; see dropPartial.
 	windowStub []byte
 	// marked is the position whose recurrent state the scratch sequence holds during a draft.
-	marked      int
-	batch       batch
-	padding     padding
-	adapters    []ScaledAdapter
-	threadPools threadPools
-	skipWarm    bool
-	buffers     string
+	marked int
+	// oldestBeforeDraft is, for each sequence, the first position that its window had then.
+	oldestBeforeDraft []int
+	batch             batch
+	padding           padding
+	adapters          []ScaledAdapter
+	threadPools       threadPools
+	skipWarm          bool
+	buffers           string
 	// steering is the sum of the control vectors, or nil if there never was one.
 	steering []float32
 }
@@ -121,6 +123,9 @@ func (c *Context) Decode(spans []Span) error {
 		}
 		if err := cmp.Or(c.vocab.Check(span.Tokens), c.vocab.Check(span.Draft)); err != nil {
 			return err
+		}
+		if c.shape.Window > 0 && len(span.Draft) > 0 {
+			c.oldestBeforeDraft[span.Seq] = c.oldest(span.Seq)
 		}
 		total, drafts = total+span.size(), drafts+min(1, len(span.Draft))
 	}

@@ -10,7 +10,11 @@ import (
 
 // draftWindow is the most tokens of a conversation that a draft model sees. Its state is not cached,
 // so with the whole of a long conversation it would undo what a hit has saved.
-const draftWindow = 4096
+const (
+	draftWindow = 4096
+	// largestDraftPool narrows the window where there are many sequences.
+	largestDraftPool = 8 * draftWindow
+)
 
 // Drafter guesses the next tokens of a context's sequences with a small model. One goroutine uses it at a time.
 type Drafter struct {
@@ -18,6 +22,7 @@ type Drafter struct {
 	minChance float64
 	// shared is how many tokens both vocabularies have.
 	shared int
+	window int
 	seqs   []draftSequence
 }
 
@@ -34,8 +39,9 @@ func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance fl
 		return nil, err
 	}
 	shape := target.shape
+	window := min(draftWindow, largestDraftPool/shape.Sequences, shape.SequenceSize)
 	context, err := m.NewContext(ContextOptions{
-		Size: min(shape.PoolSize, shape.Sequences*draftWindow), Sequences: shape.Sequences, BatchSize: shape.BatchSize, FullWindow: true,
+		Size: shape.Sequences * window, Sequences: shape.Sequences, BatchSize: shape.BatchSize, FullWindow: true,
 		Threads: options.Threads, BatchThreads: options.BatchThreads, Workers: options.Workers, BatchWorkers: options.BatchWorkers,
 		FlashAttention: options.FlashAttention, KeyType: options.KeyType, ValueType: options.ValueType,
 	})
@@ -46,7 +52,10 @@ func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance fl
 		context.Close()
 		return nil, errors.New("it can only embed")
 	}
-	return &Drafter{context, minChance, min(m.vocab.Size(), target.vocab.Size()), make([]draftSequence, shape.Sequences)}, nil
+	return &Drafter{
+		context: context, minChance: minChance, shared: min(m.vocab.Size(), target.vocab.Size()),
+		window: min(window, context.shape.SequenceSize), seqs: make([]draftSequence, shape.Sequences),
+	}, nil
 }
 
 // checkSameTokens lets control tokens and padding differ, as they do within a family of models.
@@ -78,8 +87,7 @@ func (d *Drafter) Forget(seq int) {
 // CatchUp reads at most one batch of a conversation, and reports whether Draft can go on from there.
 func (d *Drafter) CatchUp(seq int, conversation []Token, draftLength int) (bool, error) {
 	const readByDraft = 32
-	s, shape := &d.seqs[seq], d.context.shape
-	window := min(draftWindow, shape.SequenceSize)
+	s, shape, window := &d.seqs[seq], d.context.shape, d.window
 	if seen := len(conversation) - s.start; seen+draftLength > window || seen < min(len(conversation), window/2) {
 		d.Forget(seq)
 		s.start = max(0, len(conversation)-window/2)
@@ -136,21 +144,14 @@ func (d *Drafter) Draft(seq int, conversation, draft []Token) ([]Token, error) {
 	return draft[:n], err
 }
 
-// read appends tokens to a sequence. Other sequences make way, since theirs can be read again.
+// read appends tokens to a sequence.
 func (d *Drafter) read(seq int, tokens []Token, wantLogits bool) error {
 	s := &d.seqs[seq]
 	pos := len(s.tokens)
 	for _, token := range tokens {
 		s.tokens = append(s.tokens, d.known(token))
 	}
-	spans := []Span{{Seq: seq, Pos: pos, Tokens: s.tokens[pos:], WantLogits: wantLogits}}
-	err := d.context.Decode(spans)
-	for other := range d.seqs {
-		if other != seq && errors.Is(err, ErrNoRoom) {
-			d.Forget(other)
-			err = d.context.Decode(spans)
-		}
-	}
+	err := d.context.Decode([]Span{{Seq: seq, Pos: pos, Tokens: s.tokens[pos:], WantLogits: wantLogits}})
 	if err != nil {
 		d.Forget(seq)
 	}

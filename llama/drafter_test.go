@@ -71,11 +71,14 @@ func TestAModelDraftsItsOwnGreedyTokens(t *testing.T) {
 		check(slices.Concat(b.tokens[:300], first[:2], []Token{300}, second, []Token{301}))
 		check(b.tokens[:100])
 
-		// Two long conversations with an image do not fit the pool together.
+		// Long conversations, here with an image, are read from near their end, and do not push each other out.
 		long := testkit.Tokens(testkit.Rand(2), 9000)
 		long[8990] = -5
 		draft(1, long)
 		draft(2, long[1:])
+		ready, err := drafter.CatchUp(1, append(long, 300), 4)
+		require.NoError(t, err)
+		require.True(t, ready)
 		require.Equal(t, 8999-2048, drafter.seqs[2].start)
 		check(b.tokens[:120])
 	})

@@ -79,8 +79,11 @@ func (c *Context) Resumable(seq, n int) bool {
 	if end == n {
 		return true
 	}
-	oldest := int(C.llama_memory_seq_pos_min(c.memory, C.llama_seq_id(seq)))
-	return !c.shape.Recurrent && n < end && oldest <= max(0, n-c.shape.Window+1)
+	return !c.shape.Recurrent && n < end && c.oldest(seq) <= max(0, n-c.shape.Window+1)
+}
+
+func (c *Context) oldest(seq int) int {
+	return int(C.llama_memory_seq_pos_min(c.memory, C.llama_seq_id(seq)))
 }
 
 // Truncate keeps the first n tokens of seq. If seq was not Resumable there, only
@@ -115,7 +118,9 @@ func (c *Context) Settle(seq, n int) (int, error) {
 			return c.marked, c.revert(seq)
 		}
 	}
-	if !c.Resumable(seq, n) || !c.remove(seq, n, toEnd) {
+	// Attention in chunks keeps less than a window. It is enough that no cell was recycled.
+	whole := c.Resumable(seq, n) || c.oldest(seq) <= c.oldestBeforeDraft[seq]
+	if !whole || !c.remove(seq, n, toEnd) {
 		return 0, fmt.Errorf("the state at position %d is gone", n)
 	}
 	return n, nil

@@ -125,6 +125,7 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	return &Context{
 		c: c, memory: memory, vocab: m.vocab, shape: shape, padding: m.newPadding(options, shape),
 		threadPools: pools, skipWarm: options.NoWarmup && shape.Window == 0, buffers: describeBuffers(log),
+		oldestBeforeDraft: make([]int, shape.Sequences),
 	}, nil
 }
 

@@ -1,9 +1,6 @@
 package slots
 
-import (
-	"math/bits"
-	"time"
-)
+import "time"
 
 const (
 	// smallestChunk is where the CPU's attention kernel for prefills begins.
@@ -14,28 +11,35 @@ const (
 	chunkWaste = 1.5
 )
 
-// chunkRates is the speed of prefill by the bits of the batch's size. Some engines
-// have a large cost for each batch, such as sending weights from RAM to a GPU.
-type chunkRates [32]rate
+// chunkCost predicts the time of a prefill's next batch from its last one, since a token costs more the deeper it is.
+type chunkCost struct {
+	// perBatch is the seconds that a batch takes whatever its size. It is large where weights go from RAM to a GPU each time.
+	perBatch timing
+	// The last batch had so many tokens, from about this position.
+	tokens, pos int
+	seconds     float64
+}
 
-func (c *chunkRates) decoded(tokens int, elapsed time.Duration) {
-	c[bits.Len(uint(tokens))].add(tokens, elapsed)
+func (c *chunkCost) decoded(tokens, pos int, elapsed time.Duration) {
+	const least = 1e-9 // a timing takes 0 for unset
+	if tokens < smallestChunk {
+		return
+	}
+	follows := pos > c.pos && pos <= c.pos+c.tokens
+	if n, last := float64(tokens), float64(c.tokens); follows && max(n, last) >= 1.5*min(n, last) {
+		c.perBatch.add(max(least, (elapsed.Seconds()*last-c.seconds*n)/(last-n)))
+	}
+	c.tokens, c.pos, c.seconds = tokens, pos, elapsed.Seconds()
 }
 
 // besideStreams returns the budget of a batch in which streams wait for a prefill.
-func (c *chunkRates) besideStreams(batchSize int) int {
-	fastest := 0.0
-	for _, r := range c[bits.Len(smallestChunk):] {
-		if perToken := r.secondsPerUnit(); perToken > 0 && (fastest == 0 || perToken < fastest) {
-			fastest = perToken
-		}
-	}
+func (c *chunkCost) besideStreams(batchSize int) int {
+	perBatch := min(c.perBatch.value(), c.seconds)
+	perToken := (c.seconds - perBatch) / float64(max(1, c.tokens))
+	seconds := func(size int) float64 { return perBatch + perToken*float64(size) }
 	size := batchSize
-	for size/2 >= smallestChunk {
-		perToken := max(fastest, c[bits.Len(uint(size))].secondsPerUnit())
-		if perToken*float64(size) <= streamPause.Seconds() || c[bits.Len(uint(size/2))].secondsPerUnit() > chunkWaste*fastest {
-			break
-		}
+	for size/2 >= smallestChunk && seconds(size) > streamPause.Seconds() &&
+		seconds(size/2)/float64(size/2) <= chunkWaste*seconds(batchSize)/float64(batchSize) {
 		size /= 2
 	}
 	return size

@@ -43,7 +43,7 @@ func (s *Scheduler) addDrafts() {
 	jobs := 0
 	for _, span := range s.spans {
 		slot := s.pool[span.Seq]
-		if len(span.Tokens) > 1 || !slot.streams() {
+		if len(span.Tokens) > 1 || !span.WantLogits || !slot.streams() {
 			return
 		}
 		jobs += slot.job.id
@@ -99,10 +99,13 @@ func (s *Scheduler) guessByModel(slot *slot, most int) {
 		model.Forget(slot.id)
 	}
 	var draft []llama.Token
+	start := time.Now()
 	ready, err := model.CatchUp(slot.id, j.tokens, most)
-	if ready {
+	if !ready {
+		// Reading may never be repaid, so the reply gets as much time in between.
+		d.ledger.resting = int(s.draftCost.inSteps(time.Since(start)))
+	} else {
 		var buffer [largestDraftBatch]llama.Token
-		start := time.Now()
 		draft, err = model.Draft(slot.id, j.tokens, buffer[:most])
 		d.ledger.credit -= s.draftCost.inSteps(time.Since(start))
 		if d.byModel = len(draft) > 0 && err == nil; d.byModel {
@@ -117,6 +120,13 @@ func (s *Scheduler) guessByModel(slot *slot, most int) {
 	if err != nil {
 		s.options.Log.Warn("the draft model failed, and the reply goes on without it", "cause", err)
 		d.ledger.resting = s.shape.SequenceSize
+	}
+}
+
+// forgetDrafts drops what the draft model has read for a slot.
+func (s *Scheduler) forgetDrafts(slot *slot) {
+	if model := s.options.Drafting.Model; model != nil {
+		model.Forget(slot.id)
 	}
 }
 
@@ -156,6 +166,7 @@ func (s *Scheduler) verify(i int, done bool, err error) (bool, error) {
 	if end, err := s.engine.Settle(slot.id, len(slot.tokens)+accepted); err == nil {
 		slot.tokens = append(slot.tokens[:span.Pos], j.tokens[span.Pos:end]...)
 	} else {
+		s.options.Log.Warn("a draft could not be taken back, so its reply is prefilled again", "cause", err)
 		s.clear(slot)
 	}
 	return done, err

@@ -21,6 +21,9 @@ func (s *Scheduler) Erase(ctx context.Context, request Request) error {
 			if slot.job == nil && erased(slot.namespace, slot.tokens) {
 				s.clear(slot)
 			}
+			if slot.drafts.namespace == key.Namespace {
+				s.forgetDrafts(slot)
+			}
 		}
 		s.cache.Erase(key)
 		return nil

@@ -53,9 +53,9 @@ func (s *slot) exact() tiers.Key {
 // ready reports whether the slot has a job, and its state in place.
 func (s *slot) ready() bool { return s.job != nil && s.restore == nil }
 
-// streams reports whether the slot's job has begun its reply, and has only its newest token to decode.
+// streams reports whether the slot's job has begun its reply, and has little but its newest token to decode.
 func (s *slot) streams() bool {
-	return s.ready() && s.job.generated > 0 && len(s.tokens) == len(s.job.tokens)-1
+	return s.ready() && s.job.generated > 0 && len(s.job.tokens)-len(s.tokens) <= largestDraftBatch
 }
 
 // serves reports whether j may take state from the slot.

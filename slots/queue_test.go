@@ -37,14 +37,17 @@ func TestTheQueueLetsCachedRequestsPassForABoundedTime(t *testing.T) {
 }
 
 func TestChunksBesideStreamsAreShortUnlessThatWastesThePrefill(t *testing.T) {
-	settled := func(perBatch, perToken time.Duration) int {
-		var rates chunkRates
-		size := 512
-		for range 8 {
-			rates.decoded(size, perBatch+time.Duration(size)*perToken)
-			size = rates.besideStreams(512)
+	// settled returns the largest of the later batches of a long prompt, whose tokens cost ever more.
+	settled := func(perBatch, perToken time.Duration) (largest int) {
+		var cost chunkCost
+		for pos := 0; pos < 30000; {
+			size := cost.besideStreams(512)
+			cost.decoded(size, pos, perBatch+time.Duration(size)*perToken*time.Duration(60000+pos)/60000)
+			if pos += size; pos > 2000 {
+				largest = max(largest, size)
+			}
 		}
-		return size
+		return largest
 	}
 	require.Equal(t, 512, settled(5*time.Millisecond, 100*time.Microsecond), "a fast GPU")
 	require.Equal(t, 128, settled(5*time.Millisecond, 600*time.Microsecond), "a slow GPU")

@@ -46,15 +46,15 @@ type Scheduler struct {
 	queue      []*job
 	background []*job
 	// congested stops admissions from when the pool overflows until a request ends.
-	congested  bool
-	jobs       int
-	counters   Counters
-	evictions  int
-	rates      rates
-	spans      []llama.Span
-	lastStep   time.Duration
-	chunkRates chunkRates
-	draftCost  draftCost
+	congested bool
+	jobs      int
+	counters  Counters
+	evictions int
+	rates     rates
+	spans     []llama.Span
+	lastStep  time.Duration
+	chunkCost chunkCost
+	draftCost draftCost
 	// guesses has one for each span, if the batch is one that could have drafts. draftingJobs tells their jobs from others.
 	guesses      []*guess
 	draftingJobs int
@@ -269,6 +269,7 @@ func (s *Scheduler) vacate(slot *slot) *job {
 	slot.job, j.slot, slot.checkpoints, slot.parked, slot.idleSince = nil, nil, nil, nil, time.Now()
 	if j.NoCache {
 		s.clear(slot)
+		s.forgetDrafts(slot)
 	}
 	return j
 }

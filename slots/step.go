@@ -119,7 +119,7 @@ func (s *Scheduler) plan() {
 		demands = append(demands, d)
 	}
 	if slices.ContainsFunc(s.pool, (*slot).streams) && slices.ContainsFunc(demands, func(d demand) bool { return d.tokens > 1 }) {
-		budget = min(budget, s.chunkRates.besideStreams(s.shape.BatchSize))
+		budget = min(budget, s.chunkCost.besideStreams(s.shape.BatchSize))
 	}
 	demands = planBatch(demands, budget)
 	slices.SortFunc(demands, func(a, b demand) int { return cmp.Compare(a.slot, b.slot) })
@@ -149,11 +149,7 @@ func (s *Scheduler) commit() {
 	}
 	s.counters.Batches++
 	s.counters.BatchSlots += len(s.spans)
-	s.rates.decoded(decoded, s.lastStep)
-	s.chunkRates.decoded(decoded, s.lastStep)
-	if len(s.guesses) > 0 {
-		s.draftCost.measured(len(s.spans), s.draftedTokens(), s.lastStep)
-	}
+	s.measureStep(decoded)
 	var spoiled []*slot
 	for i, span := range s.spans {
 		slot := s.pool[span.Seq]
@@ -183,6 +179,18 @@ func (s *Scheduler) commit() {
 	}
 	if len(spoiled) > 0 {
 		s.purge(spoiled)
+	}
+}
+
+func (s *Scheduler) measureStep(decoded int) {
+	drafted := s.draftedTokens()
+	if len(s.guesses) > 0 {
+		s.draftCost.measured(len(s.spans), drafted, s.lastStep)
+	}
+	if drafted == 0 {
+		largest := slices.MaxFunc(s.spans, func(a, b llama.Span) int { return cmp.Compare(len(a.Tokens), len(b.Tokens)) })
+		s.rates.decoded(decoded, s.lastStep)
+		s.chunkCost.decoded(decoded, largest.Pos, s.lastStep)
 	}
 }
 

@@ -28,6 +28,8 @@ var differentValues = []*regexp.Regexp{
 	regexp.MustCompile(`^/props .*params\.(stream|reasoning_format)$`),
 	// Simmer lists the adapters that apply, and llama-server those that the request named.
 	regexp.MustCompile(`\.lora$`),
+	// Simmer drafts by default.
+	regexp.MustCompile(`speculative(\\?\.types)?$`),
 	// Simmer always serves its metrics.
 	regexp.MustCompile(`endpoint_metrics$`),
 	// llama-server's /v1/messages ignores cache_prompt.

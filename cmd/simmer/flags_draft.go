@@ -10,7 +10,9 @@ import (
 // draftConfig sets up speculative decoding.
 type draftConfig struct {
 	// types are those of --spec-type, or nil for the default.
-	types     []string
+	types []string
+	// isHead means that the draft model was given as a head for the served one, and cannot run by itself.
+	isHead    bool
 	maxTokens int
 	minChance float32
 	// model takes the flags of the draft model, as if it were the one to serve.
@@ -62,9 +64,12 @@ var draftTypes = []string{"none", "draft-simple", "ngram-simple", "ngram-map-k",
 func setDraftTypes(c *config, value string) (err error) {
 	for _, name := range splitList(value) {
 		switch {
+		case name == "none":
+			c.draft.types = []string{name}
 		case slices.Contains(draftTypes, name):
 			c.draft.types = append(c.draft.types, name)
 		case name == "draft-eagle3" || name == "draft-mtp":
+			c.draft.isHead = true
 			err = notice(name + " is not in llama.cpp's public interface")
 		default:
 			return errors.New("must be one or more of " + strings.Join(draftTypes, ", "))
@@ -79,7 +84,9 @@ func (d draftConfig) usesNGrams() bool {
 	return !d.isOff() && (d.types == nil || slices.ContainsFunc(d.types, func(name string) bool { return strings.HasPrefix(name, "ngram-") }))
 }
 
-func (d draftConfig) usesModel() bool { return !d.isOff() && d.model.namesModel() }
+func (d draftConfig) usesModel() bool {
+	return !d.isOff() && d.model.namesModel() && (!d.isHead || slices.Contains(d.types, "draft-simple"))
+}
 
 // settleDraft gives the draft model the settings of the served one where it has none of its own.
 func (c *config) settleDraft() error {

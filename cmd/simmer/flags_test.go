@@ -168,3 +168,19 @@ func TestATemplateFileInAnyUnicodeEncoding(t *testing.T) {
 		require.Equal(t, template, c.serving.ChatTemplate)
 	}
 }
+
+func TestWhichDraftsTheFlagsAskFor(t *testing.T) {
+	for line, want := range map[string][2]bool{
+		"":                                    {true, false},
+		"-md d.gguf":                          {true, true},
+		"-md d.gguf --spec-type draft-simple": {false, true},
+		"-md d.gguf --spec-type draft-mtp":    {true, false},
+		"-md d.gguf --spec-default --spec-type none": {false, false},
+		"--spec-type none --spec-type ngram-mod":     {true, false},
+		"-md d.gguf --draft-max 0":                   {false, false},
+	} {
+		c, err := parse(line, nil)
+		require.NoError(t, err)
+		require.Equal(t, want, [2]bool{c.draft.usesNGrams(), c.draft.usesModel()}, line)
+	}
+}
