@@ -117,7 +117,10 @@ func eachTemplate(b *testing.B, sizes []int, run func(s *stack, size int)) {
 
 func (s *stack) start() {
 	logits := make([]float32, s.model.Model.Vocab().Size())
-	logits[s.source[1]] = 1
+	// Every format's grammar takes this, as it would a real model's choice.
+	opening, err := s.model.Model.Vocab().Tokenize("<", llama.TokenizeOptions{})
+	require.NoError(s.b, err)
+	logits[opening[0]] = 1
 	s.model.Scheduler = slots.StartWithoutEngine(s.b, s.dir, logits)
 	s.handler = server.New(server.Options{Log: slog.New(slog.DiscardHandler)})
 	require.NoError(s.b, s.handler.SetModel(s.model))

@@ -132,6 +132,15 @@ func valueBytes(value jinja.Value) int64 {
 
 // numbers is range(), with the bound of Jinja2's sandbox.
 func (l *limits) numbers(args []jinja.Value) (jinja.Value, error) {
+	shared, err := l.sharedNumbers(args)
+	if err != nil {
+		return shared, err
+	}
+	return jinja.NewList(slices.Clone(shared.AsList().Items)), nil
+}
+
+// sharedNumbers is range() for a loop's head, where nothing can change the list.
+func (l *limits) sharedNumbers(args []jinja.Value) (jinja.Value, error) {
 	const maxRange = 100_000
 	start, stop, step := int64(0), args[0].AsInt(), int64(1)
 	if len(args) > 1 {
@@ -146,7 +155,7 @@ func (l *limits) numbers(args []jinja.Value) (jinja.Value, error) {
 		for n := int64(len(l.counted)); n < stop; n++ {
 			l.counted = append(l.counted, jinja.NewInt(n))
 		}
-		numbers, start = slices.Clone(l.counted[start:stop]), stop
+		numbers, start = l.counted[start:stop], stop
 	}
 	for n := start; step >= 0 && n < stop || step < 0 && n > stop; n += step {
 		if len(numbers) == maxRange {

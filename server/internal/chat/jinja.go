@@ -57,6 +57,7 @@ func (p *program) render(vars variables, now time.Time, extraSteps int64) (text 
 		},
 		"simmer_builtin": renderBuiltin,
 		"simmer_skip":    skipOthers,
+		"simmer_range":   limits.sharedNumbers,
 		"simmer_tojson":  toJSON,
 	} {
 		vars[name] = jinja.NewCallable(name, func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) { return call(args) })

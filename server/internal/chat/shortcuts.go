@@ -61,8 +61,12 @@ func addShortcuts(source string) string {
 		flag, kind, setting := flagTest.FindStringSubmatch(body[0].rest), kindTest.FindStringSubmatch(body[0].rest), flagSetting.FindStringSubmatch(body[1].rest)
 		switch {
 		case flag != nil && outside(flag[3]) && (flag[1] != "" && len(branches) == 0 || flag[1] == "" && slices.Contains(branches, 1) && body[1].tight):
+			// A range need not be built for each loop, unless the template has its own meaning for the name.
+			if strings.HasPrefix(list, "range(") && strings.Count(source, "range") == strings.Count(source, " in range(") {
+				list = "simmer_" + list
+			}
 			// A turn in which the flag is set does nothing, so it stays set.
-			replacements[i] = loop.open + " for " + loop.rest + " %}{% if " + flag[2] + " %}{% break %}{% endif " + loop.close
+			replacements[i] = loop.open + " for " + item + " in " + list + " %}{% if " + flag[2] + " %}{% break %}{% endif " + loop.close
 		case kind != nil && kind[1] == item && kind[4] == item && len(body) == 3 && body[1].keyword == "set" && setting != nil && outside(setting[1]) && body[1].tight && body[2].tight:
 			// Nothing happens before the first match, and nothing new after it.
 			replacements[i] = loop.open + " for " + item + " in simmer_skip(" + list + ", " + kind[2] + ", " + kind[3] + ") " + loop.close

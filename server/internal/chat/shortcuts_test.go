@@ -80,6 +80,10 @@ func TestShortcutsDoNotChangeARendering(t *testing.T) {
 		require.Equal(t, short, addShortcuts(source) != source, body)
 		requireSameWithoutShortcuts(t, newTemplate(t, source, vocab))
 	}
+	byNumber := strings.Replace(eachLater(`{% if not ns.found %}{% set later = messages[i] %}`+find+`{% endif %}`),
+		"later in messages[loop.index:]", "i in range(loop.index, messages | length)", 1)
+	require.Contains(t, addShortcuts(byNumber), "simmer_range")
+	requireSameWithoutShortcuts(t, newTemplate(t, byNumber, vocab))
 	for _, template := range templates(t) {
 		if addShortcuts(template.source) != template.source {
 			requireSameWithoutShortcuts(t, template)
