@@ -27,7 +27,7 @@ import (
 
 // BenchmarkPromptTokens sends one conversation cold, then its next turn, and then the turn after a restart.
 func BenchmarkPromptTokens(b *testing.B) {
-	eachTemplate(b, []int{20_000, 60_000, 200_000}, func(s *stack, tokens int) {
+	eachTemplate(b, []string{"qwen3.5"}, []int{20_000, 60_000, 200_000}, func(s *stack, tokens int) {
 		messages := s.conversation(0, tokens)
 		var sent int
 		s.measure("cold", 1, func() { sent = s.send(messages, false) })
@@ -50,7 +50,7 @@ func BenchmarkPromptTokens(b *testing.B) {
 
 // BenchmarkConversations caches conversations of 2,000 tokens on one system prompt, takes a turn in 100 of them, and restarts.
 func BenchmarkConversations(b *testing.B) {
-	eachTemplate(b, []int{100, 300, 1000}, func(s *stack, count int) {
+	eachTemplate(b, []string{"qwen3.5"}, []int{100, 300, 1000}, func(s *stack, count int) {
 		conversations := make([][]testkit.Object, count)
 		for i := range conversations {
 			conversations[i] = s.conversation(i, 2000)
@@ -85,8 +85,8 @@ type stack struct {
 	emptyHeap uint64
 }
 
-// eachTemplate runs at each size with the model's own template and, if SIMMER_TEMPLATES has them, with those of agents' models.
-func eachTemplate(b *testing.B, sizes []int, run func(s *stack, size int)) {
+// eachTemplate runs at each size with the model's own template and, if SIMMER_TEMPLATES has them, with the others.
+func eachTemplate(b *testing.B, others []string, sizes []int, run func(s *stack, size int)) {
 	path := testkit.Model(b, "trained")
 	model, err := llama.Load(path, llama.ModelOptions{VocabOnly: true})
 	require.NoError(b, err)
@@ -97,7 +97,7 @@ func eachTemplate(b *testing.B, sizes []int, run func(s *stack, size int)) {
 	source, err := model.Vocab().Tokenize(string(code), llama.TokenizeOptions{})
 	require.NoError(b, err)
 
-	for _, name := range []string{"own", "qwen3.5", "gpt-oss", "gemma4", "glm5.1"} {
+	for _, name := range append([]string{"own"}, others...) {
 		template, err := os.ReadFile(filepath.Join(os.Getenv("SIMMER_TEMPLATES"), name+".jinja"))
 		if name != "own" && err != nil {
 			continue

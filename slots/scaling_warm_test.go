@@ -12,15 +12,15 @@ import (
 // BenchmarkWarmPath compares an agent's next turn at 200,000 tokens with rendering and tokenizing that request whole.
 // The turn is all that the process does for it, up to its explanation, the preparation of the next and the writes to disk.
 func BenchmarkWarmPath(b *testing.B) {
-	eachTemplate(b, []int{200_000}, func(s *stack, tokens int) {
+	eachTemplate(b, []string{"qwen3.5", "gpt-oss", "gemma4", "glm5.1"}, []int{200_000}, func(s *stack, tokens int) {
 		const turns, repeats = 10, 2
-		a, size := newAgent(s.b), 0
-		for missing := tokens; missing > 0; missing = tokens - size {
+		a := newAgent(s.b)
+		for missing := tokens; missing > 0; {
 			// No template makes a step as large as this.
 			for range missing/1400 + 1 {
 				a.addStep()
 			}
-			size = int(gjson.Get(s.post("/v1/messages/count_tokens", encode(a.messages())), "input_tokens").Int())
+			missing = tokens - int(gjson.Get(s.post("/v1/messages/count_tokens", encode(a.messages())), "input_tokens").Int())
 		}
 		for _, p := range protocols {
 			s.b.Run(p.name, func(b *testing.B) {
