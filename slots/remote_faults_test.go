@@ -13,6 +13,7 @@ import (
 
 	"simmer/internal/testkit"
 	"simmer/llama"
+	"simmer/slots/internal/remote"
 )
 
 func TestDamageInTheStoreIsRecomputedAndRepaired(t *testing.T) {
@@ -108,7 +109,12 @@ func TestAFailingStoreDelaysOneRequest(t *testing.T) {
 			// With no tier of its own the server uploads nothing, and with slow batches it would always rather fetch.
 			r := b.join(newFake("dense", 8192), b.options(0, 0))
 			r.fake.onDecode(func([]llama.Span) error { time.Sleep(50 * time.Millisecond); return nil })
-			b.fail(fault.which, fault.answer)
+			b.fail(fault.which, func(w http.ResponseWriter, r *http.Request) {
+				if fault.which != "GET" {
+					b.fail("GET", hang) // or a probe might succeed between the requests
+				}
+				fault.answer(w, r)
+			})
 			require.Zero(t, r.ask(requests[0]).Cached)
 			require.Zero(t, r.ask(requests[1]).Cached)
 			require.Equal(t, 1, r.Stats().RemoteErrors)
@@ -167,4 +173,40 @@ func TestAServerStartsAndStopsWithoutItsStore(t *testing.T) {
 	r.ask(turns(words(1, 600)))
 	r.awaitLog("connection refused", 2)
 	require.Equal(t, TierDisk, r.restart(nil).ask(turns(words(1, 600))).Tier)
+}
+
+func TestWhatIsErasedDuringItsUploadIsNotListed(t *testing.T) {
+	b, request := newBucket(t), turns(words(1, 400))
+	r := b.replica("dense")
+	sent, erased := make(chan bool, 1), make(chan bool)
+	b.fail("PUT items", func(http.ResponseWriter, *http.Request) {
+		sent <- true
+		<-erased
+	})
+	r.ask(request)
+	<-sent
+	err := r.Erase(t.Context(), request)
+	close(erased)
+	require.NoError(t, err)
+	r.settle()
+	require.Zero(t, b.count()["PUT index"])
+}
+
+func TestRequestsThatArriveDuringAFetchDoNotWaitForIt(t *testing.T) {
+	b, stored := newBucket(t), turns(words(1, 600))
+	b.seed("dense", stored)
+	r := b.replica("dense")
+	// A restore may take as long as the last batch did.
+	r.fake.onDecode(func([]llama.Span) error { time.Sleep(remote.Patience + time.Second/2); return nil })
+	r.ask(turns(words(2, 4)))
+	r.fake.onDecode(nil)
+	waiting := make(chan bool, 8)
+	b.fail("GET items", func(w http.ResponseWriter, r *http.Request) {
+		waiting <- true
+		hang(w, r)
+	})
+	r.send(t.Context(), stored, &script{reply: words(3, 1)})
+	<-waiting
+	r.ask(turns(words(4, 4)))
+	require.Zero(t, r.Stats().RemoteErrors, "the reply took until the store was given up on")
 }

@@ -29,7 +29,7 @@ type loan struct {
 }
 
 func (s *Scheduler) startRestore(slot *slot, plan tiers.Restore) {
-	r := &restore{Restore: plan, unread: plan.Items(), clock: s.newFetchClock(plan.End)}
+	r := &restore{Restore: plan, unread: plan.Items(), clock: s.newFetchClock(plan.End - plan.LocalEnd)}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	slot.restore = r
 	s.readAhead(r)
@@ -64,22 +64,27 @@ func (s *Scheduler) stopRestore(slot *slot) {
 
 // advanceRestores imports for about as long as a batch takes, so that restores and running streams share the engine.
 func (s *Scheduler) advanceRestores() {
+	const shortestTurn = 10 * time.Millisecond
 	var timeUp <-chan time.Time
 	// What is local goes first, and only that is worth holding up a batch for.
 	for _, remote := range []bool{false, true} {
 		for _, slot := range s.pool {
 			for r := slot.restore; r != nil && r.Remote == remote; r = slot.restore {
-				if remote && len(r.reading[0]) == 0 && s.hasOtherWork() {
-					break
-				}
 				if timeUp == nil {
-					timeUp = time.After(max(s.lastStep, 10*time.Millisecond))
+					timeUp = time.After(max(s.lastStep, shortestTurn))
+				}
+				giveWay := timeUp
+				if remote && len(r.reading[0]) == 0 {
+					if s.hasOtherWork() {
+						break
+					}
+					giveWay = time.After(shortestTurn) // to requests that arrive meanwhile
 				}
 				select {
 				case loan := <-r.reading[0]:
 					r.reading = r.reading[1:]
 					s.apply(slot, loan)
-				case <-timeUp:
+				case <-giveWay:
 					return
 				}
 			}

@@ -91,7 +91,9 @@ func (s store) replica(t testing.TB, model string, args ...string) *process {
 	cmd := command(simmerBinary(t), t.TempDir(), slices.Concat(
 		[]string{"-m", testkit.Model(t, model), "-t", "1", "-c", "8192", "--port", port, "--cache-remote", "s3://" + storeBucket + "/fleet"}, args)...)
 	cmd.Env = append(cmd.Env, "AWS_ENDPOINT_URL="+s.URL, "AWS_ACCESS_KEY_ID="+storeKey, "AWS_SECRET_ACCESS_KEY="+storeSecret, "AWS_EC2_METADATA_DISABLED=true")
-	return daemon(t, cmd, port, func(p *process) bool { return p.healthy() && strings.Contains(p.log.String(), "the remote cache is on") })
+	return daemon(t, cmd, port, func(p *process) bool {
+		return p.healthy() && strings.Contains(p.log.String(), "the remote cache is on")
+	})
 }
 
 // startHAProxy runs the shipped configuration.

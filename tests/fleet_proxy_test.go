@@ -91,16 +91,16 @@ func TestTheProxyKeepsEachClientsConversationsTogether(t *testing.T) {
 func TestTheProxyStreamsAndBoundsTheLoad(t *testing.T) {
 	first, second, proxy := startStandIns(t)
 	proxy.Headers = map[string]string{"x-session-id": "one"}
-	var responses []*http.Response
+	var bodies []io.Closer
 	for range 20 {
-		response := proxy.Send("/stream", "{}")
-		_, err := io.ReadFull(response.Body, make([]byte, len("data: {}\n\n")))
+		body := proxy.Send("/stream", "{}").Body //nolint:bodyclose // closed below
+		_, err := io.ReadFull(body, make([]byte, len("data: {}\n\n")))
 		require.NoError(t, err)
-		responses = append(responses, response)
+		bodies = append(bodies, body)
 	}
 	require.InDelta(t, 15, max(first.streams.Load(), second.streams.Load()), 1)
-	for _, response := range responses {
-		require.NoError(t, response.Body.Close())
+	for _, body := range bodies {
+		require.NoError(t, body.Close())
 	}
 	require.Eventually(t, func() bool { return first.streams.Load()+second.streams.Load() == 0 }, time.Minute, 10*time.Millisecond)
 }

@@ -94,24 +94,27 @@ func TestFleet(t *testing.T) {
 		p.Client = withKey(p.Client, "ours")
 		return p
 	}
-	first, second, nothing := keyed(t), keyed(t, "--cache-disk", "0"), func() {}
+	first, nothing := keyed(t), func() {}
 
+	// A new replica has no rates by which it might rather recompute.
 	t.Log("Only the same key and layout share state.")
-	require.Greater(t, resume(2, first, nothing, second.Client), 0.9)
-	require.Less(t, resume(3, first, nothing, withKey(second.Client, "theirs")), opening)
+	require.Greater(t, resume(2, first, nothing, keyed(t, "--cache-disk", "0").Client), 0.9)
+	require.Less(t, resume(3, first, nothing, withKey(keyed(t).Client, "theirs")), opening)
 	require.Less(t, resume(4, first, nothing, keyed(t, "-ctk", "q8_0").Client), opening)
 
 	t.Log("Damage is recomputed.")
+	second := keyed(t)
 	require.Less(t, resume(5, first, func() { s.flipBits(t) }, second.Client), opening)
 	require.Contains(t, second.log.String(), "wrong checksum")
 
 	t.Log("A store that hangs is given up on, and used again when it is back.")
+	second = keyed(t)
 	signal := func(signal syscall.Signal) { require.NoError(t, s.command.Process.Signal(signal)) }
 	require.Less(t, resume(6, first, func() { signal(syscall.SIGSTOP) }, second.Client), opening)
 	require.Contains(t, second.log.String(), "too slow")
 	signal(syscall.SIGCONT)
 	require.Eventually(t, func() bool { return strings.Count(second.log.String(), "the remote cache is on") > 1 }, time.Minute, 10*time.Millisecond)
-	require.Greater(t, resume(7, first, nothing, second.Client), 0.9)
+	require.Greater(t, resume(7, second, nothing, keyed(t).Client), 0.9)
 
 	t.Log("Without the store requests succeed, and the local tiers work.")
 	s.stop(syscall.SIGKILL)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -110,10 +111,13 @@ func (s setting) apply(c *config) error {
 		return fmt.Errorf("%s is not supported: %w", s.source, err)
 	}
 	if err != nil {
-		return fmt.Errorf("%s %q: %w", s.source, s.given, err)
+		return fmt.Errorf("%s %q: %w", s.source, urlSecret.ReplaceAllString(s.given, "://…@"), err)
 	}
 	return nil
 }
+
+// urlSecret matches the name and password in a URL, which must stay out of logs.
+var urlSecret = regexp.MustCompile(`://.*@`)
 
 func readArguments(args []string) ([]setting, error) {
 	var settings []setting

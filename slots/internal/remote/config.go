@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"path"
@@ -32,7 +33,8 @@ func Open(location string) (*Store, error) {
 	}
 	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
 	if hasRole() {
-		providers = append(providers, &credentials.IAM{})
+		// Every request waits while a role's credentials are renewed, whatever its own deadline.
+		providers = append(providers, &credentials.IAM{Client: &http.Client{Timeout: Patience}})
 	}
 	client, err := minio.NewCore(endpoint.Host, &minio.Options{
 		Creds: credentials.NewChainCredentials(providers), Secure: endpoint.Scheme == "https", Region: region, MaxRetries: 2,

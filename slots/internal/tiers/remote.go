@@ -23,6 +23,8 @@ type remoteTier struct {
 	disowned *lru.Cache[disk.Name, int64]
 	// tips are the ends of the paths to upload, oldest first. One stays until it is done.
 	tips []*prefix.Node
+	// sending has the items on their way up that have not been disowned since.
+	sending map[*prefix.Item]bool
 	// A store may serve reads and refuse writes.
 	reads, writes outage
 	// lookupTime is a moving average.
@@ -72,6 +74,7 @@ func (c *Cache) openRemote() {
 	ctx, stop := context.WithCancel(context.Background())
 	starting, started := context.WithTimeout(ctx, remote.Patience)
 	r.copies, r.stop, r.started, r.reads.down = map[*prefix.Node]map[int]stored{}, stop, starting.Done(), true
+	r.sending = map[*prefix.Item]bool{}
 	r.disowned, _ = lru.New[disk.Name, int64](1 << 14)
 	context.AfterFunc(ctx, c.broadcast)
 	r.workers.Go(func() {
@@ -182,6 +185,7 @@ func (c *Cache) checkpointsAnywhere(match prefix.Match) []*prefix.Item {
 // likely shares their fate. State that is computed in their place is uploaded over them.
 func (c *Cache) disown(items ...*prefix.Item) {
 	drop := func(item *prefix.Item) {
+		delete(c.remote.sending, item)
 		if object := c.copyOf(item); object.Bytes > 0 {
 			c.remote.disowned.Add(c.describe(item).Name, object.Stored)
 			delete(c.remote.copies[item.Node], item.Pos)

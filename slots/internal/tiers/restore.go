@@ -40,8 +40,9 @@ type Restore struct {
 	Reach int
 	// Declined means that more was stored, but recomputing it is faster.
 	Declined bool
-	// Remote means that some of the items are only in the remote store.
-	Remote bool
+	// Remote means that some of the items are only in the remote store. Without it, End would be LocalEnd.
+	Remote   bool
+	LocalEnd int
 }
 
 // Items lists what the restore reads, in order.
@@ -116,6 +117,9 @@ func (c *Cache) plan(q Query, withRemote bool) Restore {
 		best.Pieces[n-1].To = best.End
 	}
 	best.Remote = withRemote && slices.ContainsFunc(best.Items(), func(item *prefix.Item) bool { return !item.Held() })
+	if best.Remote {
+		best.LocalEnd = c.plan(q, false).End
+	}
 	return best
 }
 

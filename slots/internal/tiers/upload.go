@@ -14,6 +14,7 @@ import (
 
 const (
 	parallelUploads = 4
+	itemsOfATurn    = 8
 	maxTips         = 1024
 	// renewAfter is the age at which an object in use is written again, since lifecycle rules expire by age.
 	renewAfter = 12 * time.Hour
@@ -51,7 +52,7 @@ func (c *Cache) upload(ctx context.Context) {
 		}
 		err := c.uploadPath(ctx, r.tips[0])
 		if err == nil {
-			r.tips, r.writes.down = slices.Delete(r.tips, 0, 1), false
+			r.tips, r.writes = slices.Delete(r.tips, 0, 1), outage{}
 			continue
 		}
 		r.errors++
@@ -61,8 +62,9 @@ func (c *Cache) upload(ctx context.Context) {
 		if r.closing {
 			return
 		}
-		// An object that the store will never take must not hold up the others.
-		r.tips = append(r.tips[1:], r.tips[0])
+		// An object that the store will never take must not hold up newer ones.
+		last := len(r.tips) - 1
+		r.tips = slices.Concat(r.tips[last:], r.tips[:last])
 	}
 }
 
@@ -74,7 +76,8 @@ func (c *Cache) uploadPath(ctx context.Context, tip *prefix.Node) error {
 		return nil
 	}
 	defer c.unpin(c.pin(items))
-	if c.copyOf(items[0]).Bytes == 0 {
+	unknown := slices.DeleteFunc(slices.Clone(items), func(item *prefix.Item) bool { return c.copyOf(item).Bytes > 0 })
+	if len(unknown) == len(items) || len(unknown) > itemsOfATurn {
 		// The store may have much of it, from another server or from before a restart.
 		pinned, err := c.find(ctx, key, 0)
 		if err != nil {
@@ -85,6 +88,10 @@ func (c *Cache) uploadPath(ctx context.Context, tip *prefix.Node) error {
 	due := slices.DeleteFunc(slices.Clone(items), func(item *prefix.Item) bool {
 		return !item.Held() || time.Since(time.UnixMilli(c.copyOf(item).Stored)) < renewAfter
 	})
+	for _, item := range due {
+		c.remote.sending[item] = true
+	}
+	defer clear(c.remote.sending)
 	err := c.unlocked(func() error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(parallelUploads)
@@ -138,7 +145,9 @@ func (c *Cache) uploadItem(ctx context.Context, item *prefix.Item) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.setCopy(item, stored{Copy: object})
+	if c.remote.sending[item] {
+		c.setCopy(item, stored{Copy: object})
+	}
 	c.remote.uploaded += object.Bytes
 	return nil
 }
