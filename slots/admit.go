@@ -112,6 +112,10 @@ func (s *Scheduler) awaitSharedPrefill(j *job, r route) bool {
 			continue
 		}
 		shared := prefix.Common(slot.job.Prompt, j.cacheable())
+		// What the local tiers have is not worth waiting for the remote store.
+		if slot.restore != nil && slot.restore.Remote && !r.Remote && shared < r.End+minSharedPrefill {
+			continue
+		}
 		coming := shared > len(slot.tokens) || slot.restore != nil
 		if coming && shared >= r.pooled+minSharedPrefill && (j.awaits == nil || shared > j.awaitedTokens) {
 			j.awaits, j.awaitedTokens = slot.job, shared

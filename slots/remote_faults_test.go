@@ -193,12 +193,14 @@ func TestWhatIsErasedDuringItsUploadIsNotListed(t *testing.T) {
 }
 
 func TestRequestsThatArriveDuringAFetchDoNotWaitForIt(t *testing.T) {
-	b, stored := newBucket(t), turns(words(1, 600))
+	system := words(2, 100)
+	b, stored := newBucket(t), turns(system, words(1, 600))
 	b.seed("dense", stored)
 	r := b.replica("dense")
 	// A restore may take as long as the last batch did.
 	r.fake.onDecode(func([]llama.Span) error { time.Sleep(remote.Patience + time.Second/2); return nil })
-	r.ask(turns(words(2, 4)))
+	r.ask(turns(system))
+	r.settle()
 	r.fake.onDecode(nil)
 	waiting := make(chan bool, 8)
 	b.fail("GET items", func(w http.ResponseWriter, r *http.Request) {
@@ -207,6 +209,6 @@ func TestRequestsThatArriveDuringAFetchDoNotWaitForIt(t *testing.T) {
 	})
 	r.send(t.Context(), stored, &script{reply: words(3, 1)})
 	<-waiting
-	r.ask(turns(words(4, 4)))
+	require.Equal(t, len(system), r.ask(turns(system, words(4, 4))).Cached)
 	require.Zero(t, r.Stats().RemoteErrors, "the reply took until the store was given up on")
 }
