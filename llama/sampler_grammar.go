@@ -43,8 +43,8 @@ func (s *Sampler) pickAllowed(logits []float32) (Token, error) {
 func (s *Sampler) allowed(logits []float32) ([]candidate, error) {
 	allowed, floor, dead := s.candidates[:0], ban, s.grammar.deadFirstBytes()
 	failure := errNotInGrammar
-	for start, end := 0, 0; start < len(logits); start = end {
-		end = min(2*start+firstGrammarBatch, len(logits))
+	for start := 0; start < len(logits); start = 2*start + firstGrammarBatch {
+		end := min(2*start+firstGrammarBatch, len(logits))
 		batch := allowed[len(allowed):]
 		for token := start; token < end; token++ {
 			if logits[token] > floor && !dead.starts(s.vocab.entries[token]) {
