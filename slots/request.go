@@ -138,9 +138,10 @@ func newJob(ctx context.Context, request Request, generator Generator, shape lla
 		request.ReuseChunk, request.Shift = 0, nil
 	}
 	request.Namespace = request.scope()
+	// Growing copies the prompt here, and not on the scheduler's goroutine at the first token.
 	return &job{
 		Request: request, ctx: ctx, generator: generator, extraCells: extraCells, arrivedAt: time.Now(),
-		tokens: slices.Clip(request.Prompt), resumeLimit: shape.SequenceSize, done: make(chan error, 1),
+		tokens: slices.Grow(slices.Clip(request.Prompt), 1), resumeLimit: shape.SequenceSize, done: make(chan error, 1),
 	}, nil
 }
 
