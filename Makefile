@@ -21,8 +21,8 @@ PREFIX ?= /usr/local
 export COMMIT := $(shell git --git-dir=.git describe --always --abbrev=12 --dirty=-modified --exclude='*' 2>/dev/null)
 PLATFORM = $(shell uname -sm | tr 'A-Z ' 'a-z-')
 
-.PHONY: install dist gpu-kit test-gpu gpu-tests tools lint-deploy
 .PHONY: build run test test-agents soak fuzz promises bench lint clean engine models engine-native test-native bench-native
+.PHONY: install dist gpu-kit test-gpu gpu-tests tools lint-deploy
 
 build: engine
 	go build -ldflags '$(if $(COMMIT),-X main.commit=$(COMMIT))' -o bin/simmer ./cmd/simmer
@@ -47,7 +47,7 @@ test-gpu: $(if $(wildcard go.mod),gpu-tests)
 	scripts/test-gpu.sh $(ARGS)
 
 gpu-tests: build $(TINY_MODELS) $(TRAINED_MODEL)
-	go test -c -o bin/ ./llama ./slots
+	go test -c -vet=off -o bin/ ./llama ./slots
 
 # Behind a variable, because even `make -n` runs a recipe line that names $(MAKE).
 make_trained = $(MAKE) --no-print-directory $(TRAINED_MODEL)
@@ -101,7 +101,7 @@ lint: engine lint-deploy $(VENV)/lint.installed $(GOLANGCI)
 	go vet ./...
 	$(GOLANGCI) run
 
-lint-deploy: tools $(DOCKERLINT)
+lint-deploy: tools $(DOCKERLINT) $(VENV)/lint.installed
 	$(DOCKERLINT) Dockerfile.cpu Dockerfile.cuda
 	$(TOOLS)/bin/docker-compose -f deploy/compose.yaml --profile cpu --profile cuda config --quiet
 	PATH="$$PATH:$(CURDIR)/$(VENV)/bin" $(TOOLS)/bin/actionlint .github/workflows/*.yml

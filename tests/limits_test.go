@@ -149,6 +149,9 @@ func badImages(t *testing.T) []badRequest {
 
 // figure returns a field of the process's file in /proc, counted from the end of a text.
 func (p *process) figure(file, after string, field int) int {
+	if runtime.GOOS != "linux" {
+		p.T.Skip("this needs Linux's /proc")
+	}
 	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.command.Process.Pid, file))
 	require.NoError(p.T, err)
 	_, rest, _ := strings.Cut(string(data), after)

@@ -61,9 +61,13 @@ jobs:
         run: |
           sudo apt-get update -q
           sudo apt-get install -qy --no-install-recommends haproxy zsh fish
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0 # for Chromium's sandbox
           echo SIMMER_FLEET=1 >>"$GITHUB_ENV"
           make tools lint
       - run: make test
+        env:
+          # Where it is true the pages' tests insist on Chromium, which the macOS runners lack.
+          CI: ${{ runner.os == 'Linux' }}
 
   image:
     runs-on: ubuntu-24.04
