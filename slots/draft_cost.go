@@ -55,13 +55,24 @@ type draftCost struct {
 	perToken [4][9]timing
 }
 
-func (c *draftCost) entry(streams, drafted int) *timing {
-	const untried = 0.05
-	entry := &c.perToken[min(bits.Len(uint(streams)), len(c.perToken))-1][bits.Len(uint(streams+drafted))]
-	if entry.value() == 0 {
-		entry.add(untried)
+// entry also returns what the nearest size that has been tried costs, preferring a smaller one.
+func (c *draftCost) entry(streams, drafted int) (entry *timing, nearby float64) {
+	sizes, at := &c.perToken[min(bits.Len(uint(streams)), len(c.perToken))-1], bits.Len(uint(streams+drafted))
+	for i := range sizes {
+		if cost := sizes[i].value(); cost > 0 && (i <= at || nearby == 0) {
+			nearby = cost
+		}
 	}
-	return entry
+	const typical = 0.25
+	return &sizes[at], cmp.Or(nearby, typical)
+}
+
+// estimate is hopeful, or a size would never be tried, and one slow step would rule it out for good.
+func (c *draftCost) estimate(streams, drafted int) float64 {
+	const hope, doubt = 0.6, 0.9998
+	entry, nearby := c.entry(streams, drafted)
+	*entry = timing{entry[0] * doubt, entry[1] * doubt}
+	return cmp.Or(entry.value(), hope*nearby)
 }
 
 // needsPlainStep reports whether drafts have nothing recent to be measured against.
@@ -78,14 +89,18 @@ func (c *draftCost) measured(streams, drafted int, elapsed time.Duration) {
 		c.sincePlain = 0
 		return
 	}
-	c.entry(streams, drafted).add(max(least, (c.inSteps(elapsed)-1)/float64(drafted)))
+	entry, nearby := c.entry(streams, drafted)
+	if entry.value() == 0 {
+		entry.add(nearby)
+	}
+	entry.add(max(least, (c.inSteps(elapsed)-1)/float64(drafted)))
 	c.sincePlain++
 }
 
 // bestLength returns the length to cut the guesses to for the most tokens in a second, which may be 0. There is one guess
 // for each stream, and room for so many drafted tokens. With redo, the part of a wrong guess that was right is decoded twice.
 func (c *draftCost) bestLength(guesses []*guess, room int, redo bool) (best int) {
-	const worthwhile, doubt = 1.05, 0.9998
+	const worthwhile = 1.05
 	streams, bestRate, fewer := len(guesses), worthwhile, 0
 	room = min(room, largestDraftBatch-streams)
 	for length, last := min(1, room/streams), 0; length > last; length, last = min(2*length+1, room/streams), length {
@@ -103,10 +118,7 @@ func (c *draftCost) bestLength(guesses []*guess, room int, redo bool) (best int)
 			break
 		}
 		fewer = drafted
-		// A size that is passed over comes to look cheaper, or one slow step would rule it out for good.
-		perToken := c.entry(streams, drafted)
-		*perToken = timing{perToken[0] * doubt, perToken[1] * doubt}
-		if rate := (1 + expected/float64(streams)) / (1 + (float64(drafted)+redone)*perToken.value()); rate > bestRate {
+		if rate := (1 + expected/float64(streams)) / (1 + (float64(drafted)+redone)*c.estimate(streams, drafted)); rate > bestRate {
 			best, bestRate = length, rate
 		}
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// BenchmarkCacheOverhead gives unrelated prompts to a server with all tiers and to one with no cache, in turns, for 90 seconds.
+// BenchmarkCacheOverhead gives unrelated prompts to a server with all tiers and to one with no cache, in turns. Many short rounds even noise out.
 // It reports how much more the first takes: until the reply, and in CPU time until all is saved. The quartile range is the noise.
 func BenchmarkCacheOverhead(b *testing.B) {
-	const promptTokens, replyTokens, duration = 600, 16, 90 * time.Second
+	const promptTokens, replyTokens, duration = 130, 4, 150 * time.Second
 	cached, bare := startSimmer(b, "trained"), startSimmer(b, "trained", "--cache-ram", "0", "--cache-disk", "0")
 	var waits, work []float64
 	for round, start := uint64(0), time.Now(); round < 4 || time.Since(start) < duration; round++ {
