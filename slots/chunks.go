@@ -34,6 +34,10 @@ func (c *chunkCost) decoded(tokens, pos int, elapsed time.Duration) {
 
 // besideStreams returns the budget of a batch in which streams wait for a prefill.
 func (c *chunkCost) besideStreams(batchSize int) int {
+	// Only batches of two sizes in a row tell the cost of a batch from that of its tokens.
+	if c.perBatch.value() == 0 && c.tokens < 2*smallestChunk {
+		return min(batchSize, 4*smallestChunk)
+	}
 	perBatch := min(c.perBatch.value(), c.seconds)
 	perToken := (c.seconds - perBatch) / float64(max(1, c.tokens))
 	seconds := func(size int) float64 { return perBatch + perToken*float64(size) }

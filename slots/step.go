@@ -96,7 +96,8 @@ func (s *Scheduler) decode() error {
 
 func (s *Scheduler) plan() {
 	var storage [8]demand
-	demands, budget := storage[:0], s.shape.BatchSize
+	// short counts the tokens of streams, and of prompts that are over in one batch and so not worth cutting.
+	demands, budget, short := storage[:0], s.shape.BatchSize, 0
 	for _, slot := range s.pool {
 		if !s.mayDecode(slot) {
 			continue
@@ -116,10 +117,13 @@ func (s *Scheduler) plan() {
 		if slot.job.isBackground() {
 			budget = min(budget, s.rates.backgroundBatch())
 		}
+		if slot.streams() || len(slot.job.tokens)-slot.job.result.Cached <= s.shape.BatchSize {
+			short += d.tokens
+		}
 		demands = append(demands, d)
 	}
-	if slices.ContainsFunc(s.pool, (*slot).streams) && slices.ContainsFunc(demands, func(d demand) bool { return d.tokens > 1 }) {
-		budget = min(budget, s.chunkCost.besideStreams(s.shape.BatchSize))
+	if slices.ContainsFunc(s.pool, (*slot).streams) {
+		budget = min(budget, max(short, s.chunkCost.besideStreams(s.shape.BatchSize)))
 	}
 	demands = planBatch(demands, budget)
 	slices.SortFunc(demands, func(a, b demand) int { return cmp.Compare(a.slot, b.slot) })
