@@ -78,6 +78,8 @@ func (t *target) examine(ctx context.Context) (info targetInfo, err error) {
 	return info, err
 }
 
+const toolTime = time.Second
+
 // warmUp keeps the cost of a server's first request out of the figures.
 func (t *target) warmUp(ctx context.Context) error {
 	// Engines have other kernels, and load other libraries, for batches of 32 and 64 tokens.
@@ -108,7 +110,6 @@ func (t *target) calibrate(ctx context.Context) (float64, error) {
 
 // play runs a script, and calls advance after each step.
 func (t *target) play(ctx context.Context, s *script, advance func()) (r run, err error) {
-	const toolTime = time.Second
 	if err := t.warmUp(ctx); err != nil {
 		return r, err
 	}
