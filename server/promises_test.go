@@ -28,7 +28,8 @@ func TestPromisedRoutes(t *testing.T) {
 				for _, prefix := range []string{"", "/api"} {
 					reply := httptest.NewRecorder()
 					s.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), method, "http://localhost"+prefix+path, nil))
-					if reply.Code != http.StatusNotFound && reply.Code != http.StatusMethodNotAllowed {
+					// A route may answer 404 itself, for an id that it does not know.
+					if !strings.Contains(reply.Body.String(), "no such route") && reply.Code != http.StatusMethodNotAllowed {
 						lines = append(lines, method+" "+prefix+path)
 					}
 				}
