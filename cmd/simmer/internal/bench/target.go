@@ -89,7 +89,7 @@ func (t *target) warmUp(ctx context.Context) error {
 	if t.Command != nil {
 		// Simmer hashes a model that it has not seen.
 		t.settle(ctx, 10*time.Minute)
-		// That leaves the machine idle, and a busy one starts faster, so every server has a pause.
+		// That leaves the machine idle, so every server has a pause.
 		time.Sleep(toolTime)
 	}
 	return nil
