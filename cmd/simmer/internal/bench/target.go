@@ -83,7 +83,9 @@ const toolTime = time.Second
 // warmUp keeps the cost of a server's first request out of the figures.
 func (t *target) warmUp(ctx context.Context) error {
 	// Engines have other kernels, and load other libraries, for batches of 32 and 64 tokens.
-	if _, err := t.sendAtOnce(ctx, []request{{messages: []message{{"user", strings.Repeat("hello ", 64)}}, reply: 2}}); err != nil {
+	// The text is new each time, or a cache that outlasts the process would spare it that batch.
+	text := fmt.Sprint(time.Now().UnixNano(), strings.Repeat(" hello", 64))
+	if _, err := t.sendAtOnce(ctx, []request{{messages: []message{{"user", text}}, reply: 2}}); err != nil {
 		return err
 	}
 	if t.Command != nil {
