@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -120,6 +121,12 @@ func TestBenchFindsARunningServerColdInEachRepeat(t *testing.T) {
 
 func TestAnInterruptedBenchKeepsItsResultsAndLeavesNothingElse(t *testing.T) {
 	t.Parallel()
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGQUIT} {
+		t.Run(signal.String(), func(t *testing.T) { interruptBench(t, signal) })
+	}
+}
+
+func interruptBench(t *testing.T, signal os.Signal) {
 	b := newBenchRun(t)
 	// Like a user's script, it does not hand its process over to the server.
 	script, ids := filepath.Join(b.dir, "serve.sh"), filepath.Join(b.dir, "ids")
@@ -136,7 +143,7 @@ func TestAnInterruptedBenchKeepsItsResultsAndLeavesNothingElse(t *testing.T) {
 		groups = strings.Fields(string(data))
 		return len(groups) == 3
 	}, time.Minute, 20*time.Millisecond)
-	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	require.NoError(t, cmd.Process.Signal(signal))
 	require.Error(t, cmd.Wait())
 
 	b.requireNoFolder()

@@ -44,6 +44,7 @@ func benchmark(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	line.overrideModelVariables()
 	c, err := parseFlags(slices.Concat(line.serverFlags...), os.Getenv)
 	switch {
 	case err != nil:
@@ -69,7 +70,7 @@ func benchmark(ctx context.Context, args []string) error {
 	}
 	// No second Ctrl-C, closed terminal or closed pipe may end the process before its servers are gone.
 	signal.Ignore(syscall.SIGPIPE)
-	endings := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	endings := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT}
 	if !signal.Ignored(syscall.SIGHUP) {
 		endings = append(endings, syscall.SIGHUP)
 	}

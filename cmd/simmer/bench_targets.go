@@ -51,7 +51,7 @@ func isStarted(t bench.Target) bool { return t.Command != nil }
 // resolveTargets turns the targets into URLs and commands. c is what the shared flags and the environment say.
 func (l benchLine) resolveTargets(c *config) (targets []bench.Target, err error) {
 	shared := slices.Concat(l.serverFlags...)
-	namesModel := hasFlag(shared, "-m", "-hf", "-mu")
+	namesModel := hasModelFlag(shared)
 	typed := l.targets
 	switch {
 	case len(typed) == 0 && !c.namesModel():
@@ -76,13 +76,14 @@ func (l benchLine) resolveTargets(c *config) (targets []bench.Target, err error)
 	running := !slices.ContainsFunc(all, func(t targetWords) bool { return !isAddress(t.what) })
 	for _, words := range all {
 		var t bench.Target
+		keyFlags := [][]string{words.flags, shared}
 		switch {
 		case running:
 			words.flags = slices.Concat(shared, words.flags)
 			fallthrough
 		case isAddress(words.what):
 			t, err = words.running()
-		case firstModel == "" && !c.namesModel() && !hasFlag(words.flags, "-m", "-hf", "-mu"):
+		case firstModel == "" && !c.namesModel() && !hasModelFlag(words.flags):
 			if _, err = words.program(); err == nil {
 				err = fmt.Errorf("%s needs a model: give a GGUF file as a target, or -m or -hf", words.what)
 			}
@@ -92,13 +93,49 @@ func (l benchLine) resolveTargets(c *config) (targets []bench.Target, err error)
 		if err != nil {
 			return nil, err
 		}
-		t.Key, _, _ = strings.Cut(flagValue(words.flags, "--api-key"), ",")
-		if len(c.server.APIKeys) > 0 {
+		if t.Key, err = firstKey(keyFlags); err != nil {
+			return nil, err
+		}
+		// The environment's key is for this machine's server, and a URL may be anyone's.
+		if isStarted(t) && len(c.server.APIKeys) > 0 {
 			t.Key = cmp.Or(t.Key, c.server.APIKeys[0])
 		}
 		targets = append(targets, t)
 	}
 	return targets, nil
+}
+
+// firstKey returns the first API key that some lists of flags give, or "".
+func firstKey(lists [][]string) (string, error) {
+	for _, words := range lists {
+		for _, name := range []string{"--api-key", "--api-key-file"} {
+			value := flagValue(words, name)
+			if value == "" {
+				continue
+			}
+			c, err := parseFlags([]string{name + "=" + value}, func(string) string { return "" })
+			if err != nil {
+				return "", err
+			}
+			if len(c.server.APIKeys) > 0 {
+				return c.server.APIKeys[0], nil
+			}
+		}
+	}
+	return "", nil
+}
+
+// overrideModelVariables lets a model on the command line win, here and in the servers that are started.
+func (l benchLine) overrideModelVariables() {
+	typed := hasModelFlag(slices.Concat(l.serverFlags...)) || slices.ContainsFunc(l.targets, func(text string) bool {
+		words, _ := splitTargetWords(text)
+		return words.isModel() || !isAddress(words.what) && hasModelFlag(words.flags)
+	})
+	if typed {
+		for _, name := range []string{"LLAMA_ARG_MODEL", "LLAMA_ARG_MODEL_URL", "LLAMA_ARG_HF_REPO", "LLAMA_ARG_HF_FILE"} {
+			_ = os.Unsetenv(name)
+		}
+	}
 }
 
 func (t targetWords) running() (bench.Target, error) {
@@ -144,7 +181,7 @@ func (t targetWords) started(model string, shared []string) (bench.Target, error
 			return bench.Target{}, fmt.Errorf("leave %s out: bench gives each server a local address, and a cache folder in $TMPDIR", name)
 		}
 	}
-	if model != "" && !hasFlag(t.flags, "-m", "-hf", "-mu") {
+	if model != "" && !hasModelFlag(t.flags) {
 		if _, err := os.Stat(model); err != nil {
 			return bench.Target{}, err
 		}
@@ -167,6 +204,8 @@ func spells(word string, names ...string) bool {
 func hasFlag(words []string, names ...string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return spells(word, names...) })
 }
+
+func hasModelFlag(words []string) bool { return hasFlag(words, "-m", "-hf", "-mu") }
 
 // flagValue returns the last value of a flag. A target's own flags are not parsed, since another program may have others.
 func flagValue(words []string, name string) (value string) {

@@ -18,7 +18,8 @@ func readBenchLine(args ...string) (options bench.Options, err error) {
 	if err != nil {
 		return options, err
 	}
-	c, err := parseFlags(slices.Concat(line.serverFlags...), func(string) string { return "" })
+	line.overrideModelVariables()
+	c, err := parseFlags(slices.Concat(line.serverFlags...), os.Getenv)
 	if err != nil {
 		return options, err
 	}
@@ -49,6 +50,29 @@ func TestBenchTargetsShareTheModelAndFlags(t *testing.T) {
 	require.Equal(t, "simmer -m 'my - model.gguf' -c 512 --api-key hidden", targets[0].Shown)
 	require.Equal(t, "shared", targets[1].Key)
 	require.Equal(t, bench.Target{Name: "http://localhost:1", Shown: "http://localhost:1", URL: "http://localhost:1", Key: "own", Model: "big"}, targets[3])
+}
+
+func TestBenchSendsAURLOnlyAKeyThatWasTyped(t *testing.T) {
+	inFolderWithModelAndProgram(t)
+	t.Setenv("LLAMA_API_KEY", "local")
+	require.NoError(t, os.WriteFile("keys", []byte("filed\r\nsecond\r\n"), 0o600))
+	options, err := readBenchLine("m.gguf", "localhost:1", "localhost:2 --api-key-file keys", "simmer --api-key-file keys")
+	require.NoError(t, err)
+	for i, key := range []string{"local", "", "filed", "filed"} {
+		require.Equal(t, key, options.Targets[i].Key, i)
+	}
+	_, err = readBenchLine("localhost:1 --api-key-file absent")
+	require.ErrorContains(t, err, "no such file")
+}
+
+func TestBenchPrefersATypedModelToTheEnvironment(t *testing.T) {
+	inFolderWithModelAndProgram(t)
+	for line, left := range map[string]string{"m.gguf": "", "./peer|-m|m.gguf": "", "./peer -m m.gguf": "", "simmer|localhost:1 -m big": "org/repo"} {
+		t.Setenv("LLAMA_ARG_HF_REPO", "org/repo")
+		_, err := readBenchLine(strings.Split(line, "|")...)
+		require.NoError(t, err, line)
+		require.Equal(t, left, os.Getenv("LLAMA_ARG_HF_REPO"), line)
+	}
 }
 
 func TestBenchNamesWhatIsWrongWithItsArguments(t *testing.T) {
