@@ -14,8 +14,13 @@ packages() {
 }
 
 case ${1:-} in
-build-packages) packages build-essential cmake git ;;
+# The Arm variants with SME need GCC 14, which is not Ubuntu 24.04's default.
+build-packages)
+	packages build-essential cmake git
+	[[ $(uname -m) != aarch64 ]] || packages gcc-14 g++-14
+	;;
 engine)
+	! command -v g++-14 >/dev/null || export CC=gcc-14 CXX=g++-14 CUDAHOSTCXX=g++-14
 	[[ ${CUDA_DOCKER_ARCH:-default} == default ]] || export CUDAARCHS=$CUDA_DOCKER_ARCH
 	LLAMA_PORTABLE=1 scripts/engine.sh
 	;;
