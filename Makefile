@@ -6,6 +6,8 @@ export CGO_ENABLED := 1
 PYTHON ?= python3
 DEFAULT_MODEL := ggml-org/Qwen3-1.7B-GGUF:Q4_K_M
 TINY_MODELS := $(patsubst %,testdata/models/%.gguf,dense swa hybrid yarn longrope)
+WIDE_MODELS := $(patsubst %,testdata/models/%-wide.gguf,dense swa hybrid)
+TIMING_MODEL := testdata/models/hybrid-135m.gguf
 TRAINED_MODEL := testdata/models/trained.gguf
 ENCODERS := $(patsubst %,testdata/models/%.gguf,embedding reranker)
 VISION_MODELS := $(patsubst %,testdata/models/%.gguf,projector qwen2vl-projector qwen2vl qwen35)
@@ -39,14 +41,14 @@ dist:
 	scripts/engine.sh scripts/archive.sh simmer "$$ARCHIVE"
 
 gpu-kit: export ARCHIVE ?= dist/simmer-gpu-kit-$(or $(COMMIT),unknown)-$(PLATFORM).tar.gz
-gpu-kit: $(TINY_MODELS) $(TRAINED_MODEL)
+gpu-kit: $(TINY_MODELS) $(WIDE_MODELS) $(TRAINED_MODEL)
 	scripts/engine.sh scripts/archive.sh simmer-gpu-kit "$$ARCHIVE"
 
 # The kit has this Makefile and the binaries, but no sources.
 test-gpu: $(if $(wildcard go.mod),gpu-tests)
 	scripts/test-gpu.sh $(ARGS)
 
-gpu-tests: build $(TINY_MODELS) $(TRAINED_MODEL)
+gpu-tests: build $(TINY_MODELS) $(WIDE_MODELS) $(TRAINED_MODEL)
 	go test -c -vet=off -o bin/ ./llama ./slots
 
 # Behind a variable, because even `make -n` runs a recipe line that names $(MAKE).
@@ -86,7 +88,7 @@ fuzz: engine models
 promises: engine models
 	scripts/engine.sh go test -count=1 -run Promised ./cmd/simmer ./server ./slots -record
 
-bench: build models
+bench: build models $(TIMING_MODEL)
 	scripts/engine.sh scripts/bench.sh bin/bench
 	scripts/engine.sh go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./...
 
@@ -115,11 +117,15 @@ engine:
 engine-native:
 	@scripts/engine-native.sh
 
-models: $(TINY_MODELS) $(VISION_MODELS) $(TRAINED_MODEL) $(ENCODERS)
+models: $(TINY_MODELS) $(WIDE_MODELS) $(VISION_MODELS) $(TRAINED_MODEL) $(ENCODERS)
 
 $(TINY_MODELS): testdata/models/%.gguf: scripts/tiny-gguf
 	@mkdir -p $(@D)
 	$(PYTHON) $< $* $@.$$$$.tmp && mv $@.$$$$.tmp $@
+
+$(WIDE_MODELS) $(TIMING_MODEL): testdata/models/%.gguf: scripts/tiny-gguf
+	@mkdir -p $(@D)
+	$(PYTHON) $< $(firstword $(subst -, ,$*)) $@.$$$$.tmp --size $(lastword $(subst -, ,$*)) && mv $@.$$$$.tmp $@
 
 $(VISION_MODELS): testdata/models/%.gguf: scripts/tiny-vision-gguf testdata/models/dense.gguf | $(VENV)/models.installed
 	$(VENV)/bin/python $< $* testdata/models/dense.gguf $@.$$$$.tmp && mv $@.$$$$.tmp $@

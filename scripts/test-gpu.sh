@@ -35,5 +35,8 @@ passes llama TestTheWeightsAndThePoolAreOnAGPU
 passes llama TestForkAtTheTipLeavesBothSequencesRight TestForkAndTruncateBehindTheTip TestAWindowResumesWhileItsCellsLast \
 	TestExportedBlocksImportInPart TestMovedChunksKeepTheirRelativePositions
 passes slots TestRandomHistoriesEqualColdRuns TestRandomHistoriesNoticeAMissingRestore
-bin/simmer bench "${model:-testdata/models/trained.gguf}" -ngl all --json "$results/bench.json" --chart "$results/bench.svg" "$@"
+files=(--json "$results/bench.json")
+# Other workloads than the default ones may have nothing to chart.
+[[ " $*" == *" --workloads"* ]] || files+=(--chart "$results/bench.svg")
+bin/simmer bench "${model:-testdata/models/trained.gguf}" -ngl all "${files[@]}" "$@"
 echo "test-gpu: passed; the results are in $PWD/$results"

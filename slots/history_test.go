@@ -181,12 +181,12 @@ func TestRandomHistoriesOnAFakeEngine(t *testing.T) {
 }
 
 // realHistory runs on llama.cpp, with a pool that holds about two conversations. wrap may break the engine.
-func realHistory(t *testing.T, kind, kvType string, seed uint64, options Options, wrap func(engine) engine) *history {
-	model, err := llama.Load(testkit.Model(t, kind), llama.ModelOptions{GPULayers: -1})
+func realHistory(t *testing.T, name, kvType string, seed uint64, options Options, wrap func(engine) engine) *history {
+	model, err := llama.Load(testkit.Model(t, name), llama.ModelOptions{GPULayers: -1})
 	require.NoError(t, err)
 	t.Cleanup(model.Close)
 	newContext := func() *llama.Context {
-		contextOptions := llama.ContextOptions{Size: 1024, BatchSize: 96, Threads: 1, KeyType: kvType, ValueType: kvType}
+		contextOptions := llama.ContextOptions{Size: 1024, BatchSize: 128, Threads: 1, KeyType: kvType, ValueType: kvType}
 		if kvType == "f32" {
 			contextOptions.FlashAttention = "off" // it would round to f16
 		}
@@ -219,16 +219,17 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 		t.Parallel()
 		var total Counters
 		for seed, run := range []struct {
-			kvType    string
-			ram, disk int64
-			tolerance float64
+			model, kvType string
+			ram, disk     int64
+			tolerance     float64
 		}{
-			{"f16", 1 << 20, 3 << 20, testkit.Tolerance},
-			{"q8_0", 1 << 20, roomy, 2 * testkit.Tolerance},
+			// The wide models have flash attention on a GPU too, as real ones do.
+			{kind + "-wide", "f16", 2 << 20, 6 << 20, testkit.Tolerance},
+			{kind + "-wide", "q8_0", 2 << 20, roomy, 2 * testkit.Tolerance},
 			// With little rounding left, even one wrong cell shows.
-			{"f32", 600 << 10, roomy, testkit.Tolerance / 5},
+			{kind, "f32", 600 << 10, roomy, testkit.Tolerance / 5},
 		} {
-			h := realHistory(t, kind, run.kvType, uint64(seed), onDisk(t, run.ram, run.disk), func(e engine) engine { return e })
+			h := realHistory(t, run.model, run.kvType, uint64(seed), onDisk(t, run.ram, run.disk), func(e engine) engine { return e })
 			require.Less(t, h.worst, run.tolerance)
 			total.Drafted += h.counters.Drafted
 			total.Accepted += h.counters.Accepted
@@ -261,7 +262,7 @@ func (f *forgetful) Resumable(seq, n int) bool {
 func TestRandomHistoriesNoticeAMissingRestore(t *testing.T) {
 	for _, kind := range []string{"swa", "hybrid"} {
 		t.Run(kind, func(t *testing.T) {
-			h := realHistory(t, kind, "f16", 0, onDisk(t, roomy, 0), func(e engine) engine { return &forgetful{engine: e} })
+			h := realHistory(t, kind+"-wide", "f16", 0, onDisk(t, roomy, 0), func(e engine) engine { return &forgetful{engine: e} })
 			require.Greater(t, h.worst, testkit.Tolerance)
 		})
 	}

@@ -18,8 +18,10 @@ func packGPUKit(t *testing.T, clone, archive string) {
 	models := filepath.Join(clone, "testdata", "models")
 	require.NoError(t, os.Symlink(testkit.Path(t, "testdata/models"), models))
 	args := []string{"gpu-kit", "ARCHIVE=" + archive}
-	for _, name := range append([]string{"trained"}, testkit.Kinds...) {
-		args = append(args, "--assume-old=testdata/models/"+name+".gguf")
+	files, err := os.ReadDir(models)
+	require.NoError(t, err)
+	for _, file := range files {
+		args = append(args, "--assume-old=testdata/models/"+file.Name())
 	}
 	runIn(t, clone, "make", args...)
 }
