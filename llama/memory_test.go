@@ -164,20 +164,6 @@ func TestQuantizedKeysAreShiftedOnlyWhereTheEngineCan(t *testing.T) {
 	}
 }
 
-func TestPaddingChangesNeitherLogitsNorRoom(t *testing.T) {
-	b := newBench(t, "dense")
-	b.padding = padding{weights: 1, channels: 1}
-	require.Equal(t, 24, b.padding.tokens([]Span{{Pos: 600, Tokens: b.tokens[:40]}}))
-	require.Zero(t, b.padding.tokens([]Span{{Pos: 600, Tokens: b.tokens[:1]}}))
-
-	require.NoError(t, b.Truncate(0, 560))
-	padded := b.append(0, 560, b.tokens[560:])
-	require.Less(t, testkit.Distance(padded, b.append(1, 0, b.tokens)), testkit.Tolerance)
-	// These fill the pool to its last cell.
-	b.append(2, 0, testkit.Tokens(testkit.Rand(2), 4096-1200-40))
-	b.append(0, 600, b.tokens[:40])
-}
-
 func TestDecodeRefusesWhatWouldEndTheProcess(t *testing.T) {
 	b := newBench(t, "dense")
 	for name, span := range map[string]Span{

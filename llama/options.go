@@ -123,7 +123,7 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	shape.BatchSize = min(options.BatchSize, int(C.llama_n_ubatch(c)))
 	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(memory))
 	return &Context{
-		c: c, memory: memory, vocab: m.vocab, shape: shape, padding: m.newPadding(options, shape),
+		c: c, memory: memory, vocab: m.vocab, shape: shape, padding: m.newPadding(options, shape, log),
 		threadPools: pools, skipWarm: options.NoWarmup && shape.Window == 0, buffers: describeBuffers(log),
 		oldestBeforeDraft: make([]int, shape.Sequences),
 	}, nil

@@ -3,7 +3,11 @@ package llama
 // #include "shim.h"
 import "C"
 
-import "runtime"
+import (
+	"regexp"
+	"runtime"
+	"strconv"
+)
 
 // The CPU's flash attention has a tiled kernel, three times as fast per token, that it uses only for
 // batches of tileTokens or more. A short question on a long conversation, which is what a warm
@@ -18,26 +22,43 @@ const (
 var filler [tileTokens]Token
 
 // padding decides when a batch is worth filling up. The zero value never does.
-type padding struct{ weights, channels float64 }
+type padding struct {
+	// channels are those of the layers that attend to the whole context.
+	weights, channels float64
+	// evenly is set where the engine keeps sequences in one batch only as far as they are equally long.
+	evenly bool
+}
 
-func (m *Model) newPadding(o ContextOptions, shape Shape) padding {
-	tiles := o.FlashAttention != "off" && o.KeyType == "f16" && o.ValueType == "f16" && shape.BatchSize >= tileTokens
-	// The costs hold where every layer attends to the whole context.
-	if !tiles || len(m.gpus) > 0 || runtime.GOARCH != "amd64" || shape.NeedsCheckpoints() || shape.EncoderOnly {
+// Only the engine's log counts the layers of each cache. That for the whole context comes before a window's.
+var cacheMessage = regexp.MustCompile(`(?m)^llama_kv_cache: size = .* cells, +(\d+) layers`)
+
+func (m *Model) newPadding(o ContextOptions, shape Shape, log string) padding {
+	roomy := shape.BatchSize >= 2*tileTokens || shape.BatchSize >= tileTokens && !shape.Recurrent
+	tiles := o.FlashAttention != "off" && o.KeyType == "f16" && o.ValueType == "f16" && roomy
+	cache := cacheMessage.FindStringSubmatch(log)
+	if !tiles || len(m.gpus) > 0 || runtime.GOARCH != "amd64" || cache == nil {
 		return padding{}
 	}
-	return padding{float64(C.llama_model_n_params(m.c)), float64(C.llama_model_n_layer(m.c) * C.llama_model_n_embd(m.c))}
+	layers, _ := strconv.ParseFloat(cache[1], 64)
+	return padding{float64(C.llama_model_n_params(m.c)), layers * float64(C.llama_model_n_embd(m.c)), shape.Recurrent}
 }
 
 // tokens returns how many to add to a batch.
 func (p padding) tokens(spans []Span) int {
-	missing, saved := tileTokens, 0.0
+	size, saved := 0, 0.0
 	for _, span := range spans {
-		missing -= span.size()
+		size += span.size()
 		saved += float64(span.Pos) * p.channels * (rowKernelCost*float64(span.size()) - tiledKernelCost*tileTokens)
 	}
-	if missing <= 0 || saved <= float64(missing)*p.weights {
+	added := tileTokens - size
+	if p.evenly {
+		if len(spans) > 1 || 2*size < tileTokens {
+			return 0
+		}
+		added = size
+	}
+	if size >= tileTokens || saved <= float64(added)*p.weights {
 		return 0
 	}
-	return missing
+	return added
 }
