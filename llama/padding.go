@@ -6,18 +6,25 @@ import "C"
 import (
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 )
 
-// The CPU's flash attention has a tiled kernel, three times as fast per token, that it uses only for
+// The CPU's flash attention has a tiled kernel, several times as fast per token, that it uses only for
 // batches of tileTokens or more. A short question on a long conversation, which is what a warm
 // cache leaves, is therefore quicker with filler tokens in the scratch sequence.
-const (
-	tileTokens = 64
-	// Attention's cost for one token, cell, layer and channel, where a weight costs 1 per token. Measured on AVX2.
-	rowKernelCost   = 17
-	tiledKernelCost = 5.4
-)
+const tileTokens = 64
+
+// kernelCosts are attention's for one token, cell, layer and channel, where a weight costs 1 per token.
+type kernelCosts struct{ row, tiled float64 }
+
+// kernelCostsWith returns those measured on an engine with AVX2, or on one that converts halves in software.
+func kernelCostsWith(cpuFeatures []string) kernelCosts {
+	if slices.Contains(cpuFeatures, "F16C") {
+		return kernelCosts{row: 17, tiled: 5.4}
+	}
+	return kernelCosts{row: 80, tiled: 7.5}
+}
 
 var filler [tileTokens]Token
 
@@ -27,6 +34,7 @@ type padding struct {
 	weights, channels float64
 	// evenly is set where the engine keeps sequences in one batch only as far as they are equally long.
 	evenly bool
+	costs  kernelCosts
 }
 
 // Only the engine's log counts the layers of each cache. That for the whole context comes before a window's.
@@ -40,7 +48,10 @@ func (m *Model) newPadding(o ContextOptions, shape Shape, log string) padding {
 		return padding{}
 	}
 	layers, _ := strconv.ParseFloat(cache[1], 64)
-	return padding{float64(C.llama_model_n_params(m.c)), layers * float64(C.llama_model_n_embd(m.c)), shape.Recurrent}
+	return padding{
+		weights: float64(C.llama_model_n_params(m.c)), channels: layers * float64(C.llama_model_n_embd(m.c)),
+		evenly: shape.Recurrent, costs: kernelCostsWith(cpuFeatures()),
+	}
 }
 
 // tokens returns how many to add to a batch.
@@ -48,7 +59,7 @@ func (p padding) tokens(spans []Span) int {
 	size, saved := 0, 0.0
 	for _, span := range spans {
 		size += span.size()
-		saved += float64(span.Pos) * p.channels * (rowKernelCost*float64(span.size()) - tiledKernelCost*tileTokens)
+		saved += float64(span.Pos) * p.channels * (p.costs.row*float64(span.size()) - p.costs.tiled*tileTokens)
 	}
 	added := tileTokens - size
 	if p.evenly {

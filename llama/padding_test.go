@@ -9,6 +9,8 @@ import (
 	"simmer/internal/testkit"
 )
 
+var withAVX2 = kernelCostsWith([]string{"SSE3", "AVX2", "F16C"})
+
 func TestPaddingCountsTheLayersThatAttendToEverything(t *testing.T) {
 	for kind, layers := range map[string]float64{"dense": 6, "swa": 1, "hybrid": 3} {
 		model := loadModel(t, kind)
@@ -18,6 +20,7 @@ func TestPaddingCountsTheLayersThatAttendToEverything(t *testing.T) {
 		p := contextOf(t, model, 1024).padding
 		require.Equal(t, layers*64, p.channels, kind)
 		require.Equal(t, kind == "hybrid", p.evenly, kind)
+		require.Equal(t, kernelCostsWith(Engine().CPUFeatures), p.costs, kind)
 	}
 }
 
@@ -34,15 +37,24 @@ func TestPaddingFillsOnlyBatchesThatGainFromIt(t *testing.T) {
 		{[]Span{span(600, 1)}, 0, 0},
 		{[]Span{span(0, 40)}, 0, 0},
 	} {
-		require.Equal(t, c.plain, padding{1, 1, false}.tokens(c.spans), c.spans)
-		require.Equal(t, c.evenly, padding{1, 1, true}.tokens(c.spans), c.spans)
+		require.Equal(t, c.plain, padding{1, 1, false, withAVX2}.tokens(c.spans), c.spans)
+		require.Equal(t, c.evenly, padding{1, 1, true, withAVX2}.tokens(c.spans), c.spans)
 	}
+}
+
+func TestPaddingStartsEarlierWithoutF16C(t *testing.T) {
+	smolLM := padding{weights: 135e6, channels: 30 * 576, costs: kernelCostsWith([]string{"SSE3"})}
+	for _, c := range []struct{ pos, size, added int }{{250, 8, 0}, {250, 31, 33}, {1000, 8, 0}, {1000, 16, 48}} {
+		require.Equal(t, c.added, smolLM.tokens([]Span{{Pos: c.pos, Tokens: filler[:c.size]}}), c)
+	}
+	smolLM.costs = withAVX2
+	require.Zero(t, smolLM.tokens([]Span{{Pos: 1000, Tokens: filler[:16]}}))
 }
 
 func TestPaddingChangesNeitherLogitsNorRoom(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		b := newBench(t, kind)
-		b.padding = padding{1, 1, b.shape.Recurrent}
+		b.padding = padding{1, 1, b.shape.Recurrent, withAVX2}
 		for at, size := 600, 32; size < tileTokens; at, size = at+size, size+10 {
 			question := testkit.Tokens(testkit.Rand(uint64(size)), size)
 			require.Positive(t, b.padding.tokens([]Span{{Pos: at, Tokens: question}}))
