@@ -38,10 +38,9 @@ func TestALostDeviceIsReportedAndItsPoolNotStored(t *testing.T) {
 func TestAHangIsReportedAndDoesNotHoldUpClose(t *testing.T) {
 	lost := make(chan error, 100)
 	r := newRig(t, newFake("dense", 8192), reportingTo(lost, Options{hangTime: 100 * time.Millisecond}))
-	batches, _ := r.hold()
+	next, _ := r.hold()
 	r.send(t.Context(), conversation(1), &script{reply: []llama.Token{1}})
-	<-batches
-	r.waitFor(func(s Stats) bool { return s.Batches == 1 })
+	next()
 	require.ErrorContains(t, <-lost, "has not answered")
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()

@@ -117,19 +117,27 @@ func (r *rig) settle() {
 	r.waitFor(func(s Stats) bool { return s.IdleWork+s.Unsaved == 0 })
 }
 
-// hold stops the engine before each batch. The first result yields each batch, and so lets it run; the second ends the hold.
-func (r *rig) hold() (batches <-chan []llama.Span, release func()) {
-	held, released := make(chan []llama.Span), make(chan struct{})
+// hold stops the engine before each batch. next returns the coming batch, which does not run until the next call or the release.
+func (r *rig) hold() (next func() []llama.Span, release func()) {
+	held, resumed := make(chan []llama.Span, 1), make(chan struct{})
 	r.fake.onDecode(func(spans []llama.Span) error {
-		select {
-		case held <- slices.Clone(spans):
-		case <-released:
-		}
+		held <- slices.Clone(spans)
+		<-resumed
 		return nil
 	})
-	release = sync.OnceFunc(func() { close(released) })
+	release = sync.OnceFunc(func() {
+		r.fake.onDecode(nil)
+		close(resumed)
+	})
 	r.t.Cleanup(release)
-	return held, release
+	holding := false
+	return func() []llama.Span {
+		if holding {
+			resumed <- struct{}{}
+		}
+		holding = true
+		return <-held
+	}, release
 }
 
 // words returns n tokens that depend on the seed alone.

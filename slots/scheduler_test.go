@@ -79,11 +79,11 @@ func TestRequestsThatArriveTogetherShareOnePrefill(t *testing.T) {
 			r := newRig(t, newFake(kind, 8192), Options{RAMBytes: roomy})
 			// The part they share ends inside a message.
 			request := func(i uint64) Request { return turns(words(100, 900), slices.Concat(words(101, 100), words(i, 50))) }
-			batches, release := r.hold()
+			next, release := r.hold()
 			ctx, leave := context.WithCancel(t.Context())
 			defer leave()
 			owner := r.send(ctx, request(0), oneToken())
-			<-batches
+			next()
 			var others []<-chan outcome
 			replies := make([]*script, 7)
 			for i := range replies {
@@ -127,10 +127,10 @@ func TestAFullPoolPausesARequestAndResumesIt(t *testing.T) {
 	for _, ram := range []int64{0, roomy} {
 		testkit.EachKind(t, func(t *testing.T, kind string) {
 			r := newRig(t, newFake(kind, 1024), Options{RAMBytes: ram})
-			batches, release := r.hold()
+			next, release := r.hold()
 			replies := []*script{{reply: words(11, 600)}, {reply: words(12, 600)}}
 			first := r.send(t.Context(), turns(words(0, 300)), replies[0])
-			<-batches
+			next()
 			second := r.send(t.Context(), turns(words(1, 300)), replies[1])
 			r.waitFor(func(s Stats) bool { return s.Waiting == 1 })
 			release()
@@ -171,16 +171,13 @@ func TestAFailedBatchFailsOnlyItsRequests(t *testing.T) {
 func TestIdleWorkYieldsAndResumes(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		r := newRig(t, newFake(kind, 8192), Options{RAMBytes: roomy})
-		batches, release := r.hold()
+		next, release := r.hold()
 		r.Prepare(turns(words(1, 1000)), nil)
-		<-batches
+		next()
 		urgent := turns(words(2, 100))
 		done := r.send(t.Context(), urgent, oneToken())
 		r.waitFor(func(s Stats) bool { return s.Waiting == 1 })
-		// At most the batch that was under way comes first.
-		if spans := <-batches; spans[0].Pos > 0 {
-			require.Equal(t, urgent.Prompt[0], (<-batches)[0].Tokens[0])
-		}
+		require.Equal(t, urgent.Prompt[:100], next()[0].Tokens[:100], "only the batch that was under way comes first")
 		release()
 		require.NoError(t, (<-done).err)
 		r.settle()
