@@ -70,8 +70,10 @@ func TestTitlesDoNotPushOutALongConversation(t *testing.T) {
 		for _, options := range []Options{{RAMBytes: budget}, onDisk(t, 0, budget)} {
 			r := newRig(t, newFake(kind, 8192), options)
 			r.ask(conversation(1))
-			for i := range uint64(40) {
-				r.ask(turns(words(1000+i, 200)))
+			titles := make([]Request, 40)
+			for i := range titles {
+				titles[i] = turns(words(uint64(1000+i), 200))
+				r.ask(titles[i])
 			}
 			if options.DiskBytes > 0 {
 				r = r.restart(nil)
@@ -79,7 +81,9 @@ func TestTitlesDoNotPushOutALongConversation(t *testing.T) {
 			result := r.ask(conversation(1))
 			require.Equal(t, 1300, result.Cached)
 			require.NotEqual(t, TierPool, result.Tier)
-			require.Zero(t, r.ask(turns(words(1010, 200))).Cached, "the budget was too large for this test")
+			// Titles of the same millisecond are worth the same, so any of them may be the one to go.
+			isCold := func(title Request) bool { return r.ask(title).Cached == 0 }
+			require.True(t, slices.ContainsFunc(titles, isCold), "the budget was too large for this test")
 		}
 	})
 }
@@ -265,7 +269,11 @@ func TestAnotherEngineRecomputesStateUnderItsOwnAdapters(t *testing.T) {
 
 func TestServersShareAFolder(t *testing.T) {
 	options := onDisk(t, roomy, roomy)
-	first, second := newRig(t, newFake("hybrid", 8192), options), newRig(t, newFake("hybrid", 8192), options)
+	first := newRig(t, newFake("hybrid", 8192), options)
+	// Once the model's hash is on record, a server has the folder from its start.
+	first.ask(conversation(0))
+	first.settle()
+	second := newRig(t, newFake("hybrid", 8192), options)
 	first.ask(conversation(1))
 	first.settle()
 	require.Equal(t, 1300, second.ask(conversation(1)).Cached)
@@ -274,9 +282,18 @@ func TestServersShareAFolder(t *testing.T) {
 	first.settle()
 	second.ask(conversation(3))
 	second.settle()
+	uncleared := second.Stats().DiskBytes
 	require.NoError(t, ClearStored(options.Dir))
 	require.Zero(t, storedTokens(t, options.Dir))
-	require.Zero(t, second.ask(conversation(2)).Cached)
+	// The writer must notice what has gone before the prefill reaches a checkpoint.
+	next, release := second.hold()
+	done := second.send(t.Context(), conversation(2), oneToken())
+	next()
+	second.waitFor(func(s Stats) bool { return s.DiskBytes < uncleared })
+	release()
+	cold := <-done
+	require.NoError(t, cold.err)
+	require.Zero(t, cold.Cached)
 	require.Equal(t, 1300, second.restart(nil).ask(conversation(2)).Cached)
 }
 
