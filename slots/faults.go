@@ -69,12 +69,18 @@ func (s *Scheduler) next(j *job, logits []float32) (token llama.Token, more bool
 
 // purge starts the pool afresh after a NaN, which spreads even from freed and masked cells. It may
 // have come from the tiers, or have reached them through any running job, so their paths go too.
-func (s *Scheduler) purge(failed []*slot) {
+// A job fails only if it meets another once it has been recomputed.
+func (s *Scheduler) purge(spoiled []*slot) {
 	s.options.Log.Error("emptying the pool", "cause", errNotFinite)
+	var failed []*slot
 	for _, slot := range s.pool {
 		if j := slot.job; j != nil {
 			s.cache.DiscardPath(tiers.Key{Namespace: j.Namespace, Tokens: j.tokens})
-			if !slices.Contains(failed, slot) {
+			j.result.Cached, j.result.Stored, j.result.Tier = 0, 0, TierPool
+			if met := slices.Contains(spoiled, slot); met && j.metNaN {
+				failed = append(failed, slot)
+			} else {
+				j.metNaN = j.metNaN || met
 				s.requeue(s.vacate(slot))
 			}
 		}

@@ -55,9 +55,14 @@ func onDisk(t *testing.T, ram, disk int64) Options {
 }
 
 func newRig(t *testing.T, fake *fakeEngine, options Options) *rig {
+	return newRigOver(t, fake, fake, options)
+}
+
+// newRigOver takes an engine that wraps fake.
+func newRigOver(t *testing.T, engine engine, fake *fakeEngine, options Options) *rig {
 	log := &testkit.Log{}
 	options.Log = slog.New(slog.NewTextHandler(log, nil))
-	scheduler, err := start(fake, options)
+	scheduler, err := start(engine, options)
 	require.NoError(t, err)
 	r := &rig{scheduler, t, fake, log}
 	t.Cleanup(r.stop)

@@ -99,9 +99,7 @@ func (s *slowExports) Export(seq, from, to int, allocate llama.Allocator) ([]byt
 
 func TestAStreamGoesOnWhileASlotIsSavedForAnotherRequest(t *testing.T) {
 	engine := &slowExports{fakeEngine: newFake("dense", 16384)}
-	scheduler, err := start(engine, Options{RAMBytes: roomy})
-	require.NoError(t, err)
-	r := &rig{Scheduler: scheduler, t: t, fake: engine.fakeEngine}
+	r := newRigOver(t, engine, engine.fakeEngine, Options{RAMBytes: roomy})
 	startStream(r)
 	r.ask(turns(words(3, 6000)))
 	r.ask(turns(words(4, 20)))

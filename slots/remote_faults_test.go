@@ -212,3 +212,57 @@ func TestRequestsThatArriveDuringAFetchDoNotWaitForIt(t *testing.T) {
 	require.Equal(t, len(system), r.ask(turns(system, words(4, 4))).Cached)
 	require.Zero(t, r.Stats().RemoteErrors, "the reply took until the store was given up on")
 }
+
+// poisonedImports gives no numbers once it has imported anything, until it is wiped.
+type poisonedImports struct {
+	*fakeEngine
+	poisoned bool
+}
+
+func (p *poisonedImports) Import(seq, from, to int, block []byte) error {
+	p.poisoned = true
+	return p.fakeEngine.Import(seq, from, to, block)
+}
+
+func (p *poisonedImports) Wipe() {
+	p.poisoned = false
+	p.fakeEngine.Wipe()
+}
+
+func (p *poisonedImports) Logits(span int) []float32 {
+	if p.poisoned {
+		return nanEngine{}.Logits(span)
+	}
+	return p.fakeEngine.Logits(span)
+}
+
+func TestStoredStateThatIsNotANumberFailsNoRequest(t *testing.T) {
+	testkit.EachKind(t, func(t *testing.T, kind string) {
+		b, stored := newBucket(t), turns(words(1, 600))
+		b.seed(kind, stored)
+		fake := newFake(kind, 8192)
+		r := newRigOver(t, &poisonedImports{fakeEngine: fake}, fake, b.options(roomy, 0))
+		r.awaitLog("the remote cache is on", 1)
+		// A bystander streams until the stored request is answered.
+		bystander, answered := &script{reply: words(3, 1000)}, make(chan struct{})
+		bystander.onToken = func() {
+			select {
+			case <-answered:
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+		other := turns(words(2, 10))
+		other.NoCache = true
+		done := r.send(t.Context(), other, bystander)
+		r.waitFor(func(s Stats) bool { return s.GeneratedTokens > 0 })
+
+		result := r.ask(stored)
+		close(answered)
+		require.Zero(t, result.Cached, "what was recomputed is not reported as a hit")
+		require.NoError(t, (<-done).err)
+		require.Equal(t, fake.cold(slices.Concat(other.Prompt, bystander.reply[:999])), bystander.logits[999])
+		r.stop()
+		require.Equal(t, 1, strings.Count(r.log.String(), "emptying the pool"))
+		require.NotZero(t, b.count()["PUT items"], "sound state takes its place")
+	})
+}

@@ -104,6 +104,8 @@ type job struct {
 	awaits        *job
 	awaitedTokens int
 	slot          *slot
+	// metNaN means that the job has had its one more try.
+	metNaN bool
 	// follows is the prompt that idle-time work comes after, if any.
 	follows []llama.Token
 

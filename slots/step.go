@@ -212,7 +212,7 @@ func (s *Scheduler) countPrefill(slot *slot, tokens int) {
 
 func (s *Scheduler) generate(j *job, logits []float32) (done bool, err error) {
 	token, more, err := s.next(j, logits)
-	if j.firstTokenAt.IsZero() {
+	if j.firstTokenAt.IsZero() && !errors.Is(err, errNotFinite) {
 		j.firstTokenAt = time.Now()
 		j.result.PromptTime = j.firstTokenAt.Sub(j.admittedAt)
 	}

@@ -130,7 +130,7 @@ func (g *generator) summary(result slots.Result) Summary {
 		Result: result, cachedPositions: result.Cached, PromptTokens: g.prompt.Size(), Generated: g.generated,
 		Stop: g.stop, StopString: g.stopString, HasNewLine: g.lines.hasNewLine, begun: !g.begunAt.IsZero(),
 	}
-	s.Cached = g.cached
+	s.Cached = g.prompt.SizeOf(result.Cached)
 	return s
 }
 
