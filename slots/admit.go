@@ -191,13 +191,19 @@ func score(j *job, r route) float64 {
 	return visit.Score()
 }
 
+// slotFor returns the route's source if j can go on in it without loss, or else the cheapest idle slot, saved.
+func (s *Scheduler) slotFor(j *job, r route) (target *slot, inPlace bool) {
+	if r.source != nil && r.source.job == nil && s.mayTruncate(r.source, j, r.pooled) {
+		return r.source, true
+	}
+	target = s.pool.cheapest(func(*slot) bool { return true })
+	s.saveNow(target)
+	return target, false
+}
+
 // takeSlot returns an idle slot that holds the route's pooled tokens.
 func (s *Scheduler) takeSlot(j *job, r route) (*slot, error) {
-	target := r.source
-	if target == nil || target.job != nil || !s.mayTruncate(target, j, r.pooled) {
-		target = s.pool.cheapest(func(*slot) bool { return true })
-		s.saveNow(target)
-	}
+	target, _ := s.slotFor(j, r)
 	var err error
 	switch r.source {
 	case nil:

@@ -51,10 +51,18 @@ func (s *Scheduler) admitBackground() {
 		}
 		r := s.route(j)
 		// Restoring a conversation is not worth the few tokens after its last checkpoint.
-		if left := len(j.tokens) - r.End; left > 0 && (left > checkpointSlack || r.source != nil && len(r.Pieces) == 0 || r.End < j.lastMark()) {
+		left := len(j.tokens) - r.End
+		worthwhile := left > checkpointSlack || r.source != nil && len(r.Pieces) == 0 || r.End < j.lastMark()
+		if left > 0 && worthwhile && !s.displacesNewer(j, r) {
 			s.place(j, r)
 		}
 	}
+}
+
+// displacesNewer reports whether idle-time work would take the slot of something that came after it and is not in RAM.
+func (s *Scheduler) displacesNewer(j *job, r route) bool {
+	target, inPlace := s.slotFor(j, r)
+	return !inPlace && holdsState(target) && target.idleSince.After(j.arrivedAt) && !s.spare(target)
 }
 
 // forgot reports whether most of a prompt would have to be prefilled again, pushing out what took its place.
