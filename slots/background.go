@@ -59,10 +59,34 @@ func (s *Scheduler) admitBackground() {
 	}
 }
 
-// displacesNewer reports whether idle-time work would take the slot of something that came after it and is not in RAM.
+// displacesNewer reports whether placing idle-time work would cost state that it yields to.
 func (s *Scheduler) displacesNewer(j *job, r route) bool {
+	if best := s.bestReuse(j, r); best.slot != nil {
+		return best.keep < best.slot.lastMark && s.yieldsTo(j, best.slot)
+	}
 	target, inPlace := s.slotFor(j, r)
-	return !inPlace && holdsState(target) && target.idleSince.After(j.arrivedAt) && !s.spare(target)
+	return !inPlace && s.yieldsTo(j, target)
+}
+
+// yieldsTo reports whether j is a guess at a next turn, and an idle slot has later state that RAM could not bring back.
+func (s *Scheduler) yieldsTo(j *job, slot *slot) bool {
+	if j.follows == nil || !holdsState(slot) || !slot.idleSince.After(j.arrivedAt) {
+		return false
+	}
+	s.saveNow(slot)
+	return !s.spare(slot)
+}
+
+// dropForNewer ends the idle-time work that is running, if it yields to the next slot to be evicted.
+func (s *Scheduler) dropForNewer() bool {
+	victim := s.pool.cheapest(holdsState)
+	for _, slot := range s.pool {
+		if victim != nil && slot.job != nil && s.yieldsTo(slot.job, victim) {
+			s.finish(slot, nil)
+			return true
+		}
+	}
+	return false
 }
 
 // forgot reports whether most of a prompt would have to be prefilled again, pushing out what took its place.

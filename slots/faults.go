@@ -69,7 +69,7 @@ func (s *Scheduler) next(j *job, logits []float32) (token llama.Token, more bool
 
 // purge starts the pool afresh after a NaN, which spreads even from freed and masked cells. It may
 // have come from the tiers, or have reached them through any running job, so their paths go too.
-// A job fails only if it meets another once it has been recomputed.
+// A job fails only if recomputing it gives another.
 func (s *Scheduler) purge(spoiled []*slot) {
 	s.options.Log.Error("emptying the pool", "cause", errNotFinite)
 	var failed []*slot
@@ -87,6 +87,7 @@ func (s *Scheduler) purge(spoiled []*slot) {
 		s.clear(slot)
 	}
 	s.engine.Wipe()
+	s.congested = false
 	for _, slot := range failed {
 		s.finish(slot, errNotFinite)
 	}

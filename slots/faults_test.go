@@ -71,6 +71,14 @@ func TestStateThatGivesNoNumbersIsNeitherSampledNorKept(t *testing.T) {
 	require.NoError(t, s.Close(t.Context()))
 }
 
+func TestAnEmptiedPoolIsNotCongested(t *testing.T) {
+	r := newRig(t, newFake("dense", 8192), Options{})
+	r.stop()
+	r.congested = true
+	r.purge(nil)
+	require.False(t, r.congested, "or its requests would resume one at a time")
+}
+
 func TestAnErrandDoesNotWaitForAnEndlessReply(t *testing.T) {
 	r := newRig(t, newFake("hybrid", 1024), Options{RAMBytes: roomy})
 	request := turns(words(1, 900))

@@ -38,7 +38,7 @@ func (s *Scheduler) spare(slot *slot) bool {
 // makeRoom frees cells for the next batch: idle slots go first, then the newest
 // request is paused. It reports false if one request has the pool to itself.
 func (s *Scheduler) makeRoom() bool {
-	if s.evictIdle() {
+	if s.dropForNewer() || s.evictIdle() {
 		return true
 	}
 	if s.pool.running() < 2 {

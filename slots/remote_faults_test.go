@@ -238,12 +238,19 @@ func (p *poisonedImports) Logits(span int) []float32 {
 
 func TestStoredStateThatIsNotANumberFailsNoRequest(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
-		b, stored := newBucket(t), turns(words(1, 600))
-		b.seed(kind, stored)
+		b, stored := newBucket(t), []Request{turns(words(1, 600)), turns(words(4, 600))}
+		b.seed(kind, stored...)
 		fake := newFake(kind, 8192)
 		r := newRigOver(t, &poisonedImports{fakeEngine: fake}, fake, b.options(roomy, 0))
 		r.awaitLog("the remote cache is on", 1)
-		// A bystander streams until the stored request is answered.
+		// With slow prefills, the server would always rather fetch.
+		fake.onDecode(func(spans []llama.Span) error {
+			if slices.ContainsFunc(spans, func(span llama.Span) bool { return len(span.Tokens) > 1 }) {
+				time.Sleep(100 * time.Millisecond)
+			}
+			return nil
+		})
+		// A bystander streams until the stored requests are answered.
 		bystander, answered := &script{reply: words(3, 1000)}, make(chan struct{})
 		bystander.onToken = func() {
 			select {
@@ -254,15 +261,16 @@ func TestStoredStateThatIsNotANumberFailsNoRequest(t *testing.T) {
 		other := turns(words(2, 10))
 		other.NoCache = true
 		done := r.send(t.Context(), other, bystander)
-		r.waitFor(func(s Stats) bool { return s.GeneratedTokens > 0 })
-
-		result := r.ask(stored)
+		for _, request := range stored {
+			generated := r.Stats().GeneratedTokens
+			r.waitFor(func(s Stats) bool { return s.GeneratedTokens > generated })
+			require.Zero(t, r.ask(request).Cached, "what was recomputed is not reported as a hit")
+		}
 		close(answered)
-		require.Zero(t, result.Cached, "what was recomputed is not reported as a hit")
 		require.NoError(t, (<-done).err)
 		require.Equal(t, fake.cold(slices.Concat(other.Prompt, bystander.reply[:999])), bystander.logits[999])
 		r.stop()
-		require.Equal(t, 1, strings.Count(r.log.String(), "emptying the pool"))
+		require.Equal(t, 2, strings.Count(r.log.String(), "emptying the pool"))
 		require.NotZero(t, b.count()["PUT items"], "sound state takes its place")
 	})
 }

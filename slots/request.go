@@ -104,7 +104,7 @@ type job struct {
 	awaits        *job
 	awaitedTokens int
 	slot          *slot
-	// metNaN means that the job has had its one more try.
+	// metNaN means that the job is being recomputed after a NaN, and has had no token since.
 	metNaN bool
 	// follows is the prompt that idle-time work comes after, if any.
 	follows []llama.Token

@@ -84,11 +84,11 @@ func findReuse(slot *slot, j *job) reuse {
 	return r
 }
 
-// reuseChunks takes over the idle slot that has most of j's prompt, counting chunks that
-// can be moved and state that has been. It returns nil if the exact route does as well.
-func (s *Scheduler) reuseChunks(j *job, exact route) (*slot, error) {
+// bestReuse finds the idle slot that has most of j's prompt, counting chunks that can
+// be moved and state that has been. Its slot is nil if the exact route does as well.
+func (s *Scheduler) bestReuse(j *job, exact route) reuse {
 	if j.ReuseChunk <= 0 || !s.shape.CanShift {
-		return nil, nil
+		return reuse{}
 	}
 	best := reuse{keep: exact.End}
 	for _, slot := range s.pool {
@@ -100,12 +100,17 @@ func (s *Scheduler) reuseChunks(j *job, exact route) (*slot, error) {
 			best = r
 		}
 	}
-	slot := best.slot
-	if slot == nil {
+	return best
+}
+
+// reuseChunks takes over the slot of the best reuse, if there is one.
+func (s *Scheduler) reuseChunks(j *job, exact route) (*slot, error) {
+	best := s.bestReuse(j, exact)
+	if best.slot == nil {
 		return nil, nil
 	}
-	s.saveNow(slot)
-	return slot, s.park(slot, best.keep, best.chunks)
+	s.saveNow(best.slot)
+	return best.slot, s.park(best.slot, best.keep, best.chunks)
 }
 
 // park cuts a slot to keep tokens and sets its chunks aside. No running job may share them.

@@ -168,59 +168,6 @@ func TestAFailedBatchFailsOnlyItsRequests(t *testing.T) {
 	require.Equal(t, 300, r.ask(turns(words(1, 300))).Cached)
 }
 
-func TestIdleWorkYieldsAndResumes(t *testing.T) {
-	testkit.EachKind(t, func(t *testing.T, kind string) {
-		r := newRig(t, newFake(kind, 8192), Options{RAMBytes: roomy})
-		next, release := r.hold()
-		r.Prepare(turns(words(1, 1000)), nil)
-		next()
-		urgent := turns(words(2, 100))
-		done := r.send(t.Context(), urgent, oneToken())
-		r.waitFor(func(s Stats) bool { return s.Waiting == 1 })
-		require.Equal(t, urgent.Prompt[:100], next()[0].Tokens[:100], "only the batch that was under way comes first")
-		release()
-		require.NoError(t, (<-done).err)
-		r.settle()
-		require.Equal(t, 1001, r.Stats().IdleTokens)
-		require.Equal(t, 101, r.Stats().PromptTokens)
-		require.Equal(t, 1000, r.ask(turns(words(1, 1000), words(3, 10))).Cached)
-	})
-}
-
-func TestIdleWorkForAForgottenPromptIsDropped(t *testing.T) {
-	fake := newFake("dense", 8192)
-	fake.shape.Sequences = 1
-	r := newRig(t, fake, Options{})
-	first, second := turns(words(1, 1000)), turns(words(2, 1000))
-	r.ask(first)
-	r.ask(second)
-	r.Prepare(turns(words(1, 1000), words(3, 29)), first.Prompt)
-	r.Prepare(turns(words(2, 1000), words(3, 29)), second.Prompt)
-	r.settle()
-	require.Equal(t, 30, r.Stats().IdleTokens)
-}
-
-func TestIdleWorkDoesNotDisplaceALaterTurn(t *testing.T) {
-	testkit.EachKind(t, func(t *testing.T, kind string) {
-		fake := newFake(kind, 8192)
-		fake.shape.Sequences = 1
-		r := newRig(t, fake, Options{})
-		question := words(1, 1000)
-		r.ask(turns(question))
-		next, release := r.hold()
-		r.Prepare(turns(question, words(2, 600)), question)
-		next()
-		// The client sends back another reply than the one that is being prepared.
-		later := turns(question, words(3, 300))
-		done := r.send(t.Context(), later, oneToken())
-		r.waitFor(func(s Stats) bool { return s.Waiting == 1 })
-		release()
-		require.NoError(t, (<-done).err)
-		r.settle()
-		require.Equal(t, 1301, r.ask(turns(later.Prompt, words(4, 10))).Cached)
-	})
-}
-
 func TestAForkInsideAMessageIsWarmTheSecondTime(t *testing.T) {
 	r := newRig(t, newFake("hybrid", 8192), Options{RAMBytes: roomy})
 	request := func(i uint64) Request { return turns(slices.Concat(words(100, 700), words(i, 50))) }

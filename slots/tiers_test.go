@@ -14,6 +14,7 @@ import (
 
 	"simmer/internal/testkit"
 	"simmer/llama"
+	"simmer/slots/internal/tiers"
 )
 
 // conversation spans three blocks.
@@ -282,6 +283,11 @@ func TestServersShareAFolder(t *testing.T) {
 	first.settle()
 	second.ask(conversation(3))
 	second.settle()
+	// A refresh is skipped while the writer is busy.
+	second.waitFor(func(Stats) bool {
+		second.cache.Refresh()
+		return second.cache.Known(tiers.Key{Tokens: conversation(2).Prompt}) > 1300
+	})
 	uncleared := second.Stats().DiskBytes
 	require.NoError(t, ClearStored(options.Dir))
 	require.Zero(t, storedTokens(t, options.Dir))
