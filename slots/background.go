@@ -61,6 +61,10 @@ func (s *Scheduler) admitBackground() {
 
 // displacesNewer reports whether placing idle-time work would cost state that it yields to.
 func (s *Scheduler) displacesNewer(j *job, r route) bool {
+	// Most turns have nothing after them, and placing repeats the search.
+	if !slices.ContainsFunc(s.pool, j.precedes) {
+		return false
+	}
 	if best := s.bestReuse(j, r); best.slot != nil {
 		return best.keep < best.slot.lastMark && s.yieldsTo(j, best.slot)
 	}
@@ -68,9 +72,14 @@ func (s *Scheduler) displacesNewer(j *job, r route) bool {
 	return !inPlace && s.yieldsTo(j, target)
 }
 
-// yieldsTo reports whether j is a guess at a next turn, and an idle slot has later state that RAM could not bring back.
+// precedes reports whether j is a guess at a next turn, and an idle slot has later state.
+func (j *job) precedes(slot *slot) bool {
+	return j.follows != nil && holdsState(slot) && slot.idleSince.After(j.arrivedAt)
+}
+
+// yieldsTo reports whether a slot has later state than j, which RAM could not bring back.
 func (s *Scheduler) yieldsTo(j *job, slot *slot) bool {
-	if j.follows == nil || !holdsState(slot) || !slot.idleSince.After(j.arrivedAt) {
+	if !j.precedes(slot) {
 		return false
 	}
 	s.saveNow(slot)
