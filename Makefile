@@ -23,7 +23,7 @@ PREFIX ?= /usr/local
 export COMMIT := $(shell git --git-dir=.git describe --always --abbrev=12 --dirty=-modified --exclude='*' 2>/dev/null)
 PLATFORM = $(shell uname -sm | tr 'A-Z ' 'a-z-')
 
-.PHONY: build run test test-agents soak fuzz promises bench lint clean engine models engine-native test-native bench-native
+.PHONY: build run test test-agents soak fuzz promises bench lint clean engine reference pin models
 .PHONY: install dist gpu-kit test-gpu gpu-tests tools lint-deploy
 
 build: engine
@@ -64,7 +64,7 @@ run: build
 	exec bin/simmer -m "$$model" -c 16384 $(ARGS)
 
 # -count=1, because Go's test cache does not notice a new bin/simmer or llama-server.
-test: build models
+test: build reference models
 	PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" scripts/engine.sh go test -race -count=1 -timeout 60m ./...
 
 # Go builds the tests outside the namespace, where it can download modules, and runs them inside.
@@ -88,15 +88,12 @@ fuzz: engine models
 promises: engine models
 	scripts/engine.sh go test -count=1 -run Promised ./cmd/simmer ./server ./slots -record
 
-bench: build models $(TIMING_MODEL)
+bench: build reference models $(TIMING_MODEL)
 	scripts/engine.sh scripts/bench.sh bin/bench
 	scripts/engine.sh go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./...
 
-test-native bench-native: %-native: engine-native
-	$(MAKE) $* LLAMA_PREFIX=third_party/native
-
 lint: engine lint-deploy $(VENV)/lint.installed $(GOLANGCI)
-	$(VENV)/bin/shellcheck scripts/*.sh .ci/run
+	$(VENV)/bin/shellcheck --external-sources scripts/*.sh .ci/run
 	$(VENV)/bin/ruff check --no-cache $(PYTHON_SCRIPTS)
 	$(VENV)/bin/ruff format --no-cache --diff $(PYTHON_SCRIPTS)
 	$(VENV)/bin/mypy --strict --scripts-are-modules --cache-dir $(VENV)/mypy-cache $(PYTHON_SCRIPTS)
@@ -114,8 +111,11 @@ clean:
 engine:
 	@scripts/engine.sh
 
-engine-native:
-	@scripts/engine-native.sh
+reference:
+	@scripts/engine.sh --with llama-server
+
+pin:
+	scripts/engine-pin.sh '$(PACKAGE)'
 
 models: $(TINY_MODELS) $(WIDE_MODELS) $(VISION_MODELS) $(TRAINED_MODEL) $(ENCODERS)
 

@@ -1,30 +1,23 @@
 #!/usr/bin/env bash
-# Find or install llama.cpp, and point the Go build at it through llama/engine_flags.go.
+# Find or build llama.cpp, and point the Go build at it through llama/engine_flags.go.
 #
-#     engine.sh [COMMAND...]
+#     engine.sh [--with TOOL]... [COMMAND...]
 #
-# COMMAND then runs with ENGINE_PREFIX and ENGINE_LIBDIR naming that engine's folders, and
-# SIMMER_REFERENCE_SERVER its llama-server, if it has one.
-# docs/building.md describes the routes.
+# Each TOOL of the engine's own, such as llama-server, is built too. COMMAND then runs with
+# ENGINE_PREFIX and ENGINE_LIBDIR naming the engine's folders, and SIMMER_REFERENCE_SERVER its
+# llama-server, if it has one. docs/building.md describes the routes.
 set -euo pipefail
 
 root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
-pin=$(<"$root/third_party/llama.cpp.version")
-source_url=${LLAMA_SOURCE_URL:-https://github.com/ggml-org/llama.cpp/archive/refs/tags/b$pin.tar.gz}
-conda_prefix=$root/third_party/conda-b$pin
-# Holds an installation's label. Written last, so that an interrupted one is never reused.
+# shellcheck source=scripts/engine-source.sh
+source "$root/scripts/engine-source.sh"
+# shellcheck source=third_party/llama.cpp.pin
+source "$root/third_party/llama.cpp.pin"
+# Outside the checkout, so that all of a user's clones share one build.
+engines=${SIMMER_ENGINES:-${XDG_CACHE_HOME:-$HOME/.cache}/simmer-engine}
+source_dir=$engines/source-${pin_commit:0:9}
+# Holds a build's label. Written last, so that an interrupted build is resumed and never used.
 stamp=simmer-engine.txt
-
-say() { printf 'engine: %s\n' "$*" >&2; }
-die() { say "$@"; exit 1; }
-have() { command -v "$1" >/dev/null; }
-
-needs() {
-	local tool
-	for tool; do
-		have "$tool" || { say "$tool is not installed"; return 1; }
-	done
-}
 
 find_nvcc() {
 	local candidate
@@ -33,102 +26,155 @@ find_nvcc() {
 	done
 }
 
-# Sets source_prefix, and the CMake options that depend on the machine.
-choose_backends() {
-	local nvcc portable=${LLAMA_PORTABLE:-} name=source
-	backend_options=(-DGGML_RPC=ON)
+describe_cpu() {
+	uname -sm
 	if [[ $(uname -s) == Darwin ]]; then
-		backend_options+=(-DGGML_METAL=ON -DGGML_METAL_EMBED_LIBRARY=ON)
-	elif nvcc=$(find_nvcc); then
-		name+=-cuda
-		backend_options+=(-DGGML_CUDA=ON -DCMAKE_CUDA_COMPILER="$nvcc")
-		[[ -z ${CUDAARCHS:-} ]] || backend_options+=(-DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS")
-		# A native build asks the cards for their architectures, and links to their driver.
-		nvidia-smi -L >/dev/null 2>&1 || portable=1
-	elif have nvidia-smi; then
-		say "found NVIDIA's driver but no nvcc: a build from source needs the CUDA toolkit to use the GPU"
-	fi
-	source_prefix=$root/third_party/$name${portable:+-portable}-b$pin
-	if [[ -z $portable ]]; then
-		backend_options+=(-DGGML_NATIVE=ON)
-	elif [[ $(uname -s) == Darwin ]]; then
-		backend_options+=(-DGGML_NATIVE=OFF)
+		sysctl -n machdep.cpu.brand_string
 	else
-		backend_options+=(-DGGML_NATIVE=OFF -DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON -DGGML_BACKEND_DIR="$source_prefix/lib")
+		grep -m 1 -E '^(flags|Features|isa)\b' /proc/cpuinfo || true
 	fi
 }
 
-# The routes run as conditions, where `set -e` is off: each step checks its own status.
-install_source() {
-	say "trying upstream's source at b$pin"
-	needs curl tar cmake || return
-	local work=$source_prefix-build origin="\$ORIGIN"
-	local options=(
-		-DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX="$source_prefix" -DCMAKE_INSTALL_LIBDIR=lib
-		-DBUILD_SHARED_LIBS=ON -DLLAMA_BUILD_NUMBER="$pin" "${backend_options[@]}"
-		-DLLAMA_BUILD_TOOLS=ON -DLLAMA_BUILD_SERVER=ON
-		-DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_OPENSSL=OFF
-		# The web UI needs npm or a download. Near the pin, its old option names override the new.
+# Sets the CMake options, and a prefix of their own: a home folder may serve several machines,
+# and code built for one CPU or card crashes on another.
+choose_build() {
+	local nvcc cards='' portable=${LLAMA_PORTABLE:-} name=cpu origin="\$ORIGIN" target
+	options=(
+		-DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON -DGGML_RPC=ON -DLLAMA_BUILD_COMMIT="${pin_commit:0:9}"
+		-DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_APP=OFF -DLLAMA_OPENSSL=OFF -DMTMD_VIDEO=OFF
 		-DLLAMA_BUILD_UI=OFF -DLLAMA_USE_PREBUILT_UI=OFF
-		-DLLAMA_BUILD_WEBUI=OFF -DLLAMA_USE_PREBUILT_WEBUI=OFF
 	)
-	[[ $(uname -s) != Darwin ]] || origin=@loader_path
+	if [[ $(uname -s) == Darwin ]]; then
+		name=metal
+		origin=@loader_path
+		options+=(-DGGML_METAL=ON -DGGML_METAL_EMBED_LIBRARY=ON)
+	elif nvcc=$(find_nvcc); then
+		name=cuda
+		options+=(-DGGML_CUDA=ON -DCMAKE_CUDA_COMPILER="$nvcc")
+		[[ -z ${CUDAARCHS:-} ]] || options+=(-DCMAKE_CUDA_ARCHITECTURES="$CUDAARCHS")
+		# A native build asks the cards for their architectures, and links to their driver.
+		cards=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null) || portable=1
+	elif have nvidia-smi; then
+		say "found NVIDIA's driver but no nvcc: the CUDA toolkit is needed to use the GPU"
+	fi
 	# USE_LINK_PATH keeps libraries from outside the system's folders, such as CUDA's, in reach.
-	options+=(-DCMAKE_INSTALL_RPATH="$origin;$origin/../lib" -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON)
-
-	rm -rf "$work" "$source_prefix"
-	mkdir -p "$work/src" || return
-	if ! curl --fail --location --silent --show-error --connect-timeout 5 --speed-limit 1 --speed-time 10 \
-		--output "$work/source.tar.gz" "$source_url"; then
-		rm -rf "$work"
-		return 1
-	fi
-	tar -xzf "$work/source.tar.gz" -C "$work/src" --strip-components 1 || return
-	(
-		# Upstream asks git for its commit, and would otherwise be given Simmer's.
-		export GIT_CEILING_DIRECTORIES=$work
-		cmake -S "$work/src" -B "$work/build" "${options[@]}" &&
-			cmake --build "$work/build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}" &&
-			cmake --install "$work/build"
-	) >&2 || return
-	mkdir -p "$source_prefix/share/licenses/llama.cpp"
-	[[ ! -d $work/src/licenses ]] || cp -R "$work/src/licenses/." "$source_prefix/share/licenses/llama.cpp" || return
-	rm -rf "$work"
-	echo "b$pin (source)" >"$source_prefix/$stamp"
-}
-
-install_conda() {
-	say "trying conda-forge's llama.cpp=$pin"
-	needs micromamba || return
-	rm -rf "$conda_prefix"
-	micromamba create --yes --quiet --prefix "$conda_prefix" --override-channels --channel conda-forge \
-		"llama.cpp=$pin" >&2 || return
-	echo "b$pin (conda-forge)" >"$conda_prefix/$stamp"
-}
-
-choose_prefix() {
-	if [[ -n ${LLAMA_PREFIX:-} ]]; then
-		[[ -d $LLAMA_PREFIX ]] || die "LLAMA_PREFIX: $LLAMA_PREFIX is not a folder"
-		prefix=$(CDPATH='' cd -- "$LLAMA_PREFIX" && pwd)
-	elif [[ -f $source_prefix/$stamp ]]; then
-		prefix=$source_prefix
-	elif [[ -f $conda_prefix/$stamp ]]; then
-		prefix=$conda_prefix
-	elif install_source; then
-		prefix=$source_prefix
-	elif install_conda; then
-		prefix=$conda_prefix
+	options+=(-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON -DCMAKE_INSTALL_RPATH="$origin" -DCMAKE_INSTALL_RPATH_USE_LINK_PATH=ON)
+	if [[ -z $portable ]]; then
+		options+=(-DGGML_NATIVE=ON)
+		target=$(describe_cpu)$cards
 	else
-		die "no route worked: set LLAMA_PREFIX to an installation of llama.cpp, or see docs/building.md"
+		name+=-portable
+		options+=(-DGGML_NATIVE=OFF)
+		[[ $(uname -s) == Darwin ]] || options+=(-DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON)
+		target=$(uname -sm)
 	fi
+	prefix=$engines/${pin_commit:0:9}-$name-$(cksum <<<"${options[*]} $target" | cut -d ' ' -f 1)
+}
+
+# A link is made atomically and names its holder, and macOS has no flock.
+lock() {
+	local holder waited=''
+	mkdir -p "$engines" || die "cannot write to $engines: set SIMMER_ENGINES to another folder"
+	until ln -s $$ "$engines/lock" 2>/dev/null; do
+		holder=$(readlink "$engines/lock") || { [[ -w $engines ]] && continue; die "cannot write to $engines"; }
+		if [[ $holder != "$$" ]] && kill -0 "$holder" 2>/dev/null; then
+			[[ -n $waited ]] || say "waiting for the build in process $holder"
+			waited=1
+			sleep 1
+		else
+			rm -f "$engines/lock"
+		fi
+	done
+	trap unlock EXIT
+}
+
+unlock() {
+	trap - EXIT
+	rm -rf "$engines/download" "$engines/lock"
+}
+
+fetch_source() {
+	local work=$engines/download tree found
+	[[ ! -d $source_dir ]] || return 0
+	rm -rf "$work"
+	if fetch_upstream "$pin_commit" "$work/upstream"; then
+		tree=$work/upstream
+	elif fetch_package "$pin_package" "$pin_package_sha256" "$work/package"; then
+		tree=$work/package/vendor/llama.cpp
+	else
+		die "could not get llama.cpp's source: set LLAMA_SOURCE_URL or LLAMA_PREFIX, as docs/building.md describes"
+	fi
+	found=$(tree_checksum "$tree")
+	[[ $found == "$pin_tree_sha256" ]] ||
+		die "that is not llama.cpp at $pin_commit: its files have the checksum $found, and the pin has $pin_tree_sha256"
+	rm -f "$tree/.git"
+	mv "$tree" "$source_dir"
+}
+
+# Shows make's percentage, and the whole log only if the build fails.
+compile() {
+	local log=$prefix/build.log
+	say "compiling $* in $prefix"
+	(
+		# Upstream asks git for its commit, and would be given that of a repository around it.
+		export GIT_CEILING_DIRECTORIES=$engines
+		cmake -G 'Unix Makefiles' -S "$source_dir" -B "$prefix/build" "${options[@]}" &&
+			MAKEFLAGS='' cmake --build "$prefix/build" --target "$@" \
+				--parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}"
+	) 2>&1 | tee "$log" | show_progress && return
+	tail -n 40 "$log" >&2
+	die "the build failed; its log is $log"
+}
+
+show_progress() {
+	local line shown=0 step='^\[ *([0-9]+)%\] Building .*/([^/]+)\.o$'
+	while IFS= read -r line; do
+		if [[ $line =~ $step ]] && ((BASH_REMATCH[1] >= shown + 5 || BASH_REMATCH[1] < shown - 5)); then
+			shown=${BASH_REMATCH[1]}
+			say "$(printf '%3d%% %s' "$shown" "${BASH_REMATCH[2]}")"
+		fi
+	done
+}
+
+# The build folder is the installation, since `cmake --install` would compile all of upstream's tools.
+build_libraries() {
+	mkdir -p "$prefix/include"
+	compile mtmd ggml-rpc-server
+	cp "$source_dir"/{include/llama.h,ggml/include/*.h,tools/mtmd/mtmd{,-helper}.h} "$prefix/include"
+	ln -sfn build/bin "$prefix/lib"
+	ln -sfn build/bin "$prefix/bin"
+	ln -sfn "../${source_dir##*/}" "$prefix/source"
+	echo "$pin_version (${pin_commit:0:9})" >"$prefix/$stamp"
+}
+
+is_built() {
+	local tool
+	[[ -f $prefix/$stamp ]] || return
+	for tool; do
+		[[ -x $prefix/bin/$tool ]] || return
+	done
+}
+
+build() {
+	is_built "$@" && return
+	have cmake || die "cmake is not installed"
+	lock
+	fetch_source
+	is_built || build_libraries
+	is_built "$@" || compile "$@"
+	unlock
 }
 
 has_library() { [[ -f $1/lib$2.so || -f $1/lib$2.dylib ]]; }
 
-inspect_prefix() {
+check_path() {
 	# cgo refuses these in a flag, or the linker splits or expands them in an rpath.
-	local unsafe=$'[]["\'`\\\\(){}<>|&;*?#$,:[:cntrl:]]' name number
+	local unsafe=$'[]["\'`\\\\(){}<>|&;*?#$,:[:cntrl:]]'
 	[[ ! $prefix =~ $unsafe ]] || die "cgo cannot use the path $prefix: it holds '${BASH_REMATCH[0]}'"
+}
+
+inspect_prefix() {
+	local name version
 	for name in llama.h ggml.h ggml-backend.h gguf.h mtmd.h mtmd-helper.h; do
 		[[ -f $prefix/include/$name ]] || die "$prefix has no include/$name"
 	done
@@ -137,15 +183,14 @@ inspect_prefix() {
 	for name in llama ggml ggml-base; do
 		has_library "$libdir" "$name" || die "$prefix has no shared lib$name in lib or lib64"
 	done
+	grep -q llama_batch_ext "$prefix/include/llama.h" || die "$prefix holds a llama.cpp from before 1.0, and Simmer needs 1.x"
 
 	if [[ -f $prefix/$stamp ]]; then
 		label=$(<"$prefix/$stamp")
 		return
 	fi
-	# A build made outside a full git clone calls itself 0 or 1.
-	number=$(sed -n 's/^set(LLAMA_BUILD_NUMBER *\([0-9]\{4,\}\))/b\1/p' \
-		"$libdir/cmake/llama/llama-config.cmake" 2>/dev/null) || true
-	label="${number:-unnumbered} (LLAMA_PREFIX)"
+	version=$(sed -n 's/^Version: *//p' "$libdir/pkgconfig/llama.pc" 2>/dev/null) || true
+	label="${version:-1.x} (LLAMA_PREFIX)"
 }
 
 write_flags() {
@@ -172,11 +217,25 @@ EOF
 	mv "$out.$$.tmp" "$out"
 }
 
-choose_backends
-choose_prefix
+tools=()
+while [[ ${1:-} == --with ]]; do
+	tools+=("$2")
+	shift 2
+done
+
+if [[ -n ${LLAMA_PREFIX:-} ]]; then
+	[[ -d $LLAMA_PREFIX ]] || die "LLAMA_PREFIX: $LLAMA_PREFIX is not a folder"
+	prefix=$(CDPATH='' cd -- "$LLAMA_PREFIX" && pwd)
+	check_path
+else
+	[[ $engines == /* ]] || die "SIMMER_ENGINES must be an absolute path"
+	choose_build
+	check_path
+	build ${tools[@]+"${tools[@]}"}
+fi
 inspect_prefix
 write_flags
-say "using $label in $prefix"
+say "using llama.cpp $label in $prefix"
 
 if (($#)); then
 	export ENGINE_PREFIX=$prefix ENGINE_LIBDIR=$libdir

@@ -16,7 +16,7 @@ packages() {
 case ${1:-} in
 # The Arm variants with SME need GCC 14, which is not Ubuntu 24.04's default.
 build-packages)
-	packages build-essential cmake git
+	packages build-essential cmake git python3-venv
 	[[ $(uname -m) != aarch64 ]] || packages gcc-14 g++-14
 	;;
 engine)

@@ -42,7 +42,6 @@ bundle() {
 	real=$(realpath "$1")
 	[[ -e $lib/${real##*/} ]] || install -m 755 "$real" "$lib"
 	[[ -e $lib/$name ]] || ln -s "${real##*/}" "$lib/$name"
-	echo "${real##*/}" >>"$work/bundled"
 	dependencies "$1" | while read -r needed; do
 		name=${needed##*/}
 		case $name in
@@ -58,12 +57,6 @@ bundle_engine() {
 	for file in "$ENGINE_LIBDIR"/lib{llama,mtmd}.{so*,*dylib} "$ENGINE_LIBDIR"/{,ggml/}libggml*.{so,dylib} \
 		"$ENGINE_PREFIX"/bin/{libggml-*.so,*rpc-server}; do
 		[[ ! -e $file ]] || bundle "$file"
-	done
-	grep -q '^libmkl_rt' "$work/bundled" || return 0
-	# MKL opens these by name, by the CPU and the OpenMP that it finds.
-	for file in "$ENGINE_LIBDIR"/libmkl_{core,intel_lp64,{intel,gnu}_thread,sequential,def,mc3,avx*,vml_*}.so.* \
-		"$ENGINE_LIBDIR"/libiomp*.so; do
-		bundle "$file"
 	done
 }
 
@@ -85,7 +78,7 @@ bundle_engine
 install -m 755 "$work"/bin/* "$tree/bin"
 
 cp -R README.md CONTRIBUTING.md LICENSE docs deploy "$doc"
-scripts/licenses.sh "$doc/licenses" <"$work/bundled"
+scripts/licenses.sh "$doc/licenses"
 put deploy/simmer.service "$tree/lib/systemd/system/simmer.service"
 put deploy/completion.zsh "$tree/share/zsh/site-functions/_simmer"
 put deploy/completion.fish "$tree/share/fish/vendor_completions.d/simmer.fish"

@@ -1,11 +1,10 @@
 #!/usr/bin/env bash
-# Collect in DIR the licences of all that an installation holds. The names of its libraries come on stdin.
+# Collect in DIR the licences of all that an installation holds.
 #
 #     engine.sh licenses.sh DIR
 set -euo pipefail
 shopt -s nullglob
 out=$1
-libraries=$(sed 's|.*|/&"|')
 cd -- "$(dirname -- "$0")/.."
 
 # keep NAME FILE...
@@ -18,26 +17,7 @@ keep() {
 keep simmer LICENSE
 mkdir "$out/llama.cpp"
 cp third_party/llama.cpp.LICENSE "$out/llama.cpp/LICENSE"
-[[ ! -d $ENGINE_PREFIX/share/licenses/llama.cpp ]] || keep llama.cpp "$ENGINE_PREFIX/share/licenses/llama.cpp/."
-
-field() { sed -n "s/^ *\"$1\": \"\(.*\)\",\{0,1\}\$/\1/p" "$record" | tail -n 1; }
-
-# A conda package keeps its licence in the package cache, or among its files.
-for record in "$ENGINE_PREFIX"/conda-meta/*.json; do
-	grep -qF "$libraries" "$record" || continue
-	name=$(field name)
-	mkdir -p "$out/$name"
-	printf '%s %s\nLicence: %s\n' "$name" "$(field version)" "$(field license)" >"$out/$name/PACKAGE"
-	texts=("$(field extracted_package_dir)"/info/licenses/*)
-	while read -r file; do
-		texts+=("$ENGINE_PREFIX/$file")
-	done < <(sed -n 's|^ *"\(share/licenses/[^"]*\)",\{0,1\}$|\1|p' "$record")
-	if ((${#texts[@]})); then
-		keep "$name" "${texts[@]}"
-	else
-		echo "licenses: the text of $name's licence is no longer in conda's package cache" >&2
-	fi
-done
+[[ ! -d $ENGINE_PREFIX/source/licenses ]] || keep llama.cpp "$ENGINE_PREFIX/source/licenses/."
 
 {
 	# Some distributions move Go's own licence out of GOROOT; its x modules have the same.
