@@ -18,6 +18,9 @@ var Kinds = []string{"dense", "swa", "hybrid"}
 // Another batch split alone moves them by up to 0.17 with an f16 cache, and wrong state by 1.6 or more.
 const Tolerance = 0.5
 
+// Full reports whether tests run at their full size, as make test-full has them.
+func Full() bool { return os.Getenv("SIMMER_FULL") != "" }
+
 // Path returns a file in the checkout that make test provides. Prebuilt tests look in SIMMER_TEST_ROOT.
 func Path(t testing.TB, name string) string {
 	t.Helper()
