@@ -112,7 +112,7 @@ engine:
 	@scripts/engine.sh
 
 reference:
-	@scripts/engine.sh --with llama-server
+	@scripts/engine.sh --with llama-server --with test-llama-archs
 
 pin:
 	scripts/engine-pin.sh '$(PACKAGE)'

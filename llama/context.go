@@ -17,13 +17,16 @@ var ErrNoRoom = errors.New("the KV pool is full")
 // Shape is what a scheduler must know of a context.
 type Shape struct {
 	PoolSize int
-	// SequenceSize is the most tokens in one sequence: the pool, or less if the model was trained on less.
+	// SequenceSize is the most tokens in one sequence: the pool or its own buffer, or less if the model was trained on less.
 	SequenceSize int
 	Sequences    int
 	BatchSize    int
 	// Window is the span of the sliding-window layers, or 0 if there are none.
 	Window    int
 	Recurrent bool
+	// WholeState means that a sequence is copied whole or not at all: it has no blocks, shares no cells
+	// and takes no drafts, and a checkpoint holds all of it. Such a shape is Recurrent, and has no Window.
+	WholeState bool
 	// EncoderOnly means that the model keeps no state: it can only embed.
 	EncoderOnly bool
 	// CanShift reports whether Park is available.
@@ -39,10 +42,11 @@ func (s Shape) NeedsCheckpoints() bool { return s.Window > 0 || s.Recurrent }
 // Context is a KV pool with numbered sequences, and the means to decode into it.
 // One goroutine uses it at a time; locking that to a thread keeps one team of worker threads.
 type Context struct {
-	c      *C.struct_llama_context
-	memory C.llama_memory_t
-	vocab  *Vocab
-	shape  Shape
+	c            *C.struct_llama_context
+	memory       C.llama_memory_t
+	vocab        *Vocab
+	shape        Shape
+	architecture architecture
 	// windowStub is the partial state of one token at farPosition; see dropPartial.
 	windowStub []byte
 	// marked is the position whose recurrent state the scratch sequence holds during a draft.
@@ -54,6 +58,7 @@ type Context struct {
 	adapters          []ScaledAdapter
 	threadPools       threadPools
 	skipWarm          bool
+	embedding         bool
 	buffers           string
 	// steering is the sum of the control vectors, or nil if there never was one.
 	steering []float32
@@ -61,6 +66,7 @@ type Context struct {
 
 // Close frees the context.
 func (c *Context) Close() {
+	C.llama_batch_ext_free(c.batch.c)
 	C.llama_free(c.c)
 	c.threadPools.free()
 }
@@ -70,6 +76,9 @@ func (c *Context) Shape() Shape { return c.shape }
 
 // Placement says, for a log, where the pool is.
 func (c *Context) Placement() string { return c.buffers }
+
+// Caching says, for a log, how the model's state is cached and why.
+func (c *Context) Caching() string { return c.architecture.String() }
 
 // Span is a run of tokens to append to a sequence.
 type Span struct {
@@ -84,33 +93,6 @@ type Span struct {
 }
 
 func (s Span) size() int { return len(s.Tokens) + len(s.Draft) }
-
-// batch holds one Decode's arrays, reused so that a step allocates nothing.
-type batch struct {
-	tokens     []Token
-	positions  []C.llama_pos
-	seqs       []C.llama_seq_id
-	wantLogits []C.int8_t
-	// lastIndex is the index of each span's last token before its draft.
-	lastIndex []C.int32_t
-}
-
-func (b *batch) fill(spans []Span) {
-	*b = batch{b.tokens[:0], b.positions[:0], b.seqs[:0], b.wantLogits[:0], b.lastIndex[:0]}
-	for _, span := range spans {
-		b.tokens = append(append(b.tokens, span.Tokens...), span.Draft...)
-		for i := range span.size() {
-			b.positions = append(b.positions, C.llama_pos(span.Pos+i))
-			b.seqs = append(b.seqs, C.llama_seq_id(span.Seq))
-			b.wantLogits = append(b.wantLogits, 0)
-		}
-		last := len(b.tokens) - len(span.Draft) - 1
-		b.lastIndex = append(b.lastIndex, C.int32_t(last))
-		for i := last; span.WantLogits && i < len(b.tokens); i++ {
-			b.wantLogits[i] = 1
-		}
-	}
-}
 
 // Decode appends the spans, at most BatchSize tokens in all, to their sequences.
 // After an error other than ErrNoRoom, those sequences must be cleared.
@@ -147,6 +129,9 @@ func (c *Context) Decode(spans []Span) error {
 }
 
 func (c *Context) decodeRevertibly(spans []Span, drafts int) error {
+	if c.shape.WholeState {
+		return errors.New("this model cannot take a draft back")
+	}
 	if drafts > 1 {
 		return errors.New("a recurrent model takes one draft at a time")
 	}
@@ -160,9 +145,26 @@ func (c *Context) decodeRevertibly(spans []Span, drafts int) error {
 }
 
 func (c *Context) decode(spans []Span) error {
+	c.setEmbedding(false)
+	c.batch.fill(spans, c.architecture.allOutputs || c.shape.EncoderOnly)
+	return c.process()
+}
+
+// setEmbedding chooses what a batch puts out. Each change makes the engine reserve its graph again,
+// so the choice stays until a batch needs the other. An encoder has nothing else to put out.
+func (c *Context) setEmbedding(on bool) {
+	if on = on || c.shape.EncoderOnly; on != c.embedding {
+		c.embedding = on
+		C.llama_set_embeddings(c.c, C.bool(on))
+	}
+}
+
+func (c *Context) process() error {
 	b := &c.batch
-	b.fill(spans)
-	switch status := C.shim_decode(c.c, C.int32_t(len(b.tokens)), cTokens(b.tokens), &b.positions[0], &b.seqs[0], &b.wantLogits[0]); status {
+	if b.outputs > b.mostOutputs {
+		return fmt.Errorf("a batch has at most %d outputs, not %d", b.mostOutputs, b.outputs)
+	}
+	switch status := C.shim_decode(c.c, b.c, &b.entries[0], C.int32_t(len(b.entries))); status {
 	case 0:
 		return nil
 	case 1:
@@ -182,7 +184,7 @@ func (c *Context) DraftLogits(i, n int) []float32 {
 }
 
 func (c *Context) logitsAt(index C.int32_t) []float32 {
-	if c.batch.wantLogits[index] == 0 {
+	if !c.batch.entries[index].output {
 		panic("llama: the span did not ask for logits")
 	}
 	return unsafe.Slice((*float32)(C.llama_get_logits_ith(c.c, index)), c.vocab.Size())

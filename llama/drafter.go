@@ -52,6 +52,10 @@ func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance fl
 		context.Close()
 		return nil, errors.New("it can only embed")
 	}
+	if context.shape.WholeState {
+		context.Close()
+		return nil, errors.New("its architecture cannot take a draft back")
+	}
 	return &Drafter{
 		context: context, minChance: minChance, shared: min(m.vocab.Size(), target.vocab.Size()),
 		window: min(window, context.shape.SequenceSize), seqs: make([]draftSequence, shape.Sequences),

@@ -48,8 +48,12 @@ func (o ContextOptions) applyPooling(params *C.struct_llama_context_params) {
 
 // attendsAhead reports whether a token sees those after it, so that an input cannot be split.
 func (m *Model) attendsAhead() bool {
-	architecture := m.metadata("general.architecture")
-	return m.metadata(architecture+".attention.causal") == "false" || architecture == "gemma-embedding" || architecture == "llama-embed"
+	return m.metadata(m.architectureName()+".attention.causal") == "false" || knownArchitectures()[m.architectureName()].encoder
+}
+
+// embeds reports whether a context is asked for embeddings, for which every token of a batch is an output.
+func (m *Model) embeds(o ContextOptions) bool {
+	return o.Embeddings || o.Pooling != "" || m.number("pooling_type", 0) > 0 || m.attendsAhead()
 }
 
 // fitEmbedding gives an encoder a batch that takes its longest input.
@@ -60,7 +64,7 @@ func (m *Model) fitEmbedding(o ContextOptions) ContextOptions {
 	return o
 }
 
-// divideEvenly makes the pool and a batch multiples of the sequences. Newer engines assert that under mean pooling.
+// divideEvenly makes the pool and a batch multiples of the sequences. The engine asserts that under mean pooling.
 func divideEvenly(params *C.struct_llama_context_params) {
 	sequences := C.uint32_t(1) << bits.Len32(uint32(params.n_seq_max-1))
 	batch := (params.n_batch + sequences - 1) / sequences * sequences
@@ -149,26 +153,26 @@ func (c *Context) packable(inputs [][]Token) int {
 
 // embedInChunks finishes the pooling that the engine does only within a batch.
 func (c *Context) embedInChunks(ctx context.Context, input []Token, pooling Pooling) (Embedding, error) {
-	defer c.Clear(c.scratch())
+	seq, err := c.unusedSequence()
+	if err != nil {
+		return nil, err
+	}
+	defer c.Clear(seq)
 	var whole Embedding
 	for pos := 0; pos < len(input); pos += c.shape.BatchSize {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		end := min(pos+c.shape.BatchSize, len(input))
-		chunk := []Span{{Seq: c.scratch(), Pos: pos, Tokens: input[pos:end]}}
-		if pooling == PoolingLast && end < len(input) { // only its state is needed
-			if err := c.decode(chunk); err != nil {
-				return nil, err
-			}
-			continue
-		}
+		chunk := []Span{{Seq: seq, Pos: pos, Tokens: input[pos:end]}}
 		parts, err := c.embedBatch(chunk, pooling)
 		switch {
 		case err != nil:
 			return nil, err
 		case pooling == PoolingCLS:
 			return parts[0], nil
+		case pooling == PoolingLast:
+			whole = parts[0]
 		case pooling == PoolingMean && pos > 0:
 			share := float32(end-pos) / float32(end)
 			for i, value := range parts[0][0] {
@@ -182,16 +186,9 @@ func (c *Context) embedInChunks(ctx context.Context, input []Token, pooling Pool
 }
 
 func (c *Context) embedBatch(spans []Span, pooling Pooling) ([]Embedding, error) {
-	C.llama_set_embeddings(c.c, true)
-	defer C.llama_set_embeddings(c.c, false)
-	// The engine wants every token to be an output, and a span marks only its last.
-	var tokens []Span
-	for _, span := range spans {
-		for i := range span.Tokens {
-			tokens = append(tokens, Span{Seq: span.Seq, Pos: span.Pos + i, Tokens: span.Tokens[i : i+1], WantLogits: true})
-		}
-	}
-	if err := c.decode(tokens); err != nil {
+	c.setEmbedding(true)
+	c.batch.fill(spans, true)
+	if err := c.process(); err != nil {
 		return nil, err
 	}
 	model := C.llama_get_model(c.c)

@@ -17,11 +17,12 @@ var engineLog struct {
 	errors []string
 	// recorded is not nil while record runs.
 	recorded *strings.Builder
+	warnings warnings
 }
 
 const keptEngineErrors = 8
 
-// SetLog sends all of llama.cpp's own messages to w. By default they are dropped.
+// SetLog sends all of llama.cpp's own messages to w. By default only its warnings are logged.
 func SetLog(w io.Writer) {
 	engineLog.Lock()
 	defer engineLog.Unlock()
@@ -35,6 +36,9 @@ func simmerEngineLog(level C.int, text *C.char) {
 	if engineLog.out != nil {
 		_, _ = io.WriteString(engineLog.out, C.GoString(text))
 	}
+	if engineLog.out == nil && level == C.GGML_LOG_LEVEL_WARN {
+		engineLog.warnings.log(C.GoString(text))
+	}
 	if engineLog.recorded != nil {
 		engineLog.recorded.WriteString(C.GoString(text))
 	}
@@ -42,6 +46,13 @@ func simmerEngineLog(level C.int, text *C.char) {
 		engineLog.errors = append(engineLog.errors, strings.Join(strings.Fields(C.GoString(text)), " "))
 		engineLog.errors = engineLog.errors[max(0, len(engineLog.errors)-keptEngineErrors):]
 	}
+}
+
+// warnAbout names the model that the coming warnings are about.
+func warnAbout(path string) {
+	engineLog.Lock()
+	defer engineLog.Unlock()
+	engineLog.warnings.model = path
 }
 
 var recording sync.Mutex

@@ -150,6 +150,7 @@ func (c *Context) DecodeImage(seq, pos int, image *Image) error {
 	defer runtime.KeepAlive(resized)
 	chunk := C.mtmd_input_chunks_get(resized.c, C.size_t(image.index))
 	_ = takeEngineError()
+	c.setEmbedding(false)
 	switch status := C.shim_image_decode(c.c, image.projector.c, chunk, C.llama_seq_id(seq), C.llama_pos(pos), C.int32_t(c.shape.BatchSize)); status {
 	case 0:
 		return nil

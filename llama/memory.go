@@ -7,7 +7,8 @@ package llama
 // A sequence's state has two parts. Blocks are the cells of the full-attention
 // layers, which can be cut anywhere. The partial state is that of the
 // sliding-window and recurrent layers, which cannot be rewound; a checkpoint is
-// a copy of it. A sequence can be decoded only when it has both.
+// a copy of it. A sequence can be decoded only when it has both. Where the engine
+// cannot cut state, memory_whole.go stands in.
 
 // #include "shim.h"
 import "C"
@@ -46,22 +47,30 @@ func (c *Context) Warm() error {
 	if c.skipWarm {
 		return nil
 	}
-	defer c.Clear(c.scratch())
-	span := Span{Seq: c.scratch(), Tokens: []Token{max(0, c.vocab.BOS())}, WantLogits: true}
+	seq, err := c.unusedSequence()
+	if err != nil {
+		return err
+	}
+	defer c.Clear(seq)
+	span := Span{Seq: seq, Tokens: []Token{max(0, c.vocab.BOS())}, WantLogits: true}
 	if c.shape.Window > 0 {
 		span.Pos = c.farPosition()
 	}
-	err := c.decode([]Span{span})
+	err = c.decode([]Span{span})
 	if err == nil && c.shape.Window > 0 {
-		c.windowStub, err = c.getState(c.scratch(), partialState, heap)
+		c.windowStub, err = c.getState(seq, partialState, heap)
 	}
 	return err
 }
 
 // Probe decodes one token, to learn whether the engine still works.
 func (c *Context) Probe() error {
-	defer c.Clear(c.scratch())
-	return c.decode([]Span{{Seq: c.scratch(), Tokens: []Token{max(0, c.vocab.BOS())}}})
+	seq, err := c.unusedSequence()
+	if err != nil {
+		return err
+	}
+	defer c.Clear(seq)
+	return c.decode([]Span{{Seq: seq, Tokens: []Token{max(0, c.vocab.BOS())}}})
 }
 
 // Clear empties a sequence.
@@ -100,6 +109,10 @@ func (c *Context) Truncate(seq, n int) error {
 
 // Rewind keeps the blocks of the first n tokens of seq, and drops its partial state.
 func (c *Context) Rewind(seq, n int) error {
+	if c.shape.WholeState {
+		c.Clear(seq)
+		return nil
+	}
 	if err := c.dropPartial(seq); err != nil {
 		return err
 	}
@@ -152,6 +165,9 @@ func (c *Context) Fork(src, dst, n int) error {
 	if n == 0 {
 		return nil
 	}
+	if c.shape.WholeState {
+		return c.forkWhole(src, dst, n)
+	}
 	c.share(src, dst, 0, n)
 	switch {
 	case !c.Resumable(src, n):
@@ -173,7 +189,7 @@ func (c *Context) Checkpoint(seq, n int, allocate Allocator) ([]byte, error) {
 		return nil, fmt.Errorf("the state at position %d is gone", n)
 	}
 	if c.shape.Window == 0 {
-		return c.getState(seq, partialState, allocate)
+		return c.getState(seq, c.checkpointPart(), allocate)
 	}
 	defer c.Clear(c.scratch())
 	c.share(seq, c.scratch(), max(0, n-c.shape.Window), n)
@@ -183,11 +199,14 @@ func (c *Context) Checkpoint(seq, n int, allocate Allocator) ([]byte, error) {
 // Restore gives seq, which holds exactly the blocks before a checkpoint, that checkpoint's partial state.
 // The engine accepts most damaged bytes, so verify them first. After an error, clear seq.
 func (c *Context) Restore(seq int, checkpoint []byte) error {
-	return c.setState(seq, partialState, checkpoint)
+	return c.setState(seq, c.checkpointPart(), checkpoint)
 }
 
 // Export copies the blocks of positions from to to of seq.
 func (c *Context) Export(seq, from, to int, allocate Allocator) ([]byte, error) {
+	if c.shape.WholeState {
+		return emptyBlock(allocate)
+	}
 	defer c.Clear(c.scratch())
 	c.share(seq, c.scratch(), from, to)
 	if err := c.dropPartial(c.scratch()); err != nil {
@@ -200,6 +219,9 @@ func (c *Context) Export(seq, from, to int, allocate Allocator) ([]byte, error) 
 // before from and no partial state. For a moment the pool must have room for the whole block.
 // The engine accepts most damaged bytes, so verify them first.
 func (c *Context) Import(seq, from, to int, block []byte) error {
+	if c.shape.WholeState {
+		return nil
+	}
 	defer c.Clear(c.scratch())
 	if err := c.setState(c.scratch(), wholeState, block); err != nil {
 		return err

@@ -30,7 +30,7 @@ type ModelInfo struct {
 type Model struct {
 	c     *C.struct_llama_model
 	vocab *Vocab
-	// trainedContext is kept here, since newer engines change theirs when a context scales RoPE.
+	// trainedContext is kept here, since the engine changes its own when a context scales RoPE.
 	trainedContext int
 	// gpuLayers, which may be negative for all, are on gpus.
 	gpus      []Device
@@ -60,6 +60,7 @@ func Load(path string, options ModelOptions) (*Model, error) {
 // open also returns the engine's log. In a dry run, neither the model nor its contexts get their buffers.
 func open(path string, options ModelOptions, dryRun bool) (_ *Model, log string, err error) {
 	initEngine()
+	warnAbout(path)
 	files := ModelFiles(path)
 	for _, file := range files {
 		if err := checkGGUF(file); err != nil {
@@ -157,6 +158,8 @@ func (m *Model) Info() ModelInfo {
 		ToolTemplate:   m.metadata("tokenizer.chat_template.tool_use"),
 	}
 }
+
+func (m *Model) architectureName() string { return m.metadata("general.architecture") }
 
 // metadata returns a scalar from the GGUF header, or its override, as text; or "" if it is absent.
 func (m *Model) metadata(key string) string {

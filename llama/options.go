@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -40,6 +42,10 @@ type ContextOptions struct {
 	BatchWorkers Workers
 	// Pooling is empty for the model's own.
 	Pooling Pooling
+	// Embeddings lets a model embed that is neither an encoder nor has a pooling.
+	Embeddings bool
+	// WholeState treats the model's architecture as an unknown one.
+	WholeState bool
 }
 
 var kvTypes = map[string]C.enum_ggml_type{
@@ -108,38 +114,51 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	pools, err := attachThreadPools(c, options)
-	if err != nil {
-		C.llama_free(c)
+	context := &Context{
+		c: c, memory: C.llama_get_memory(c), vocab: m.vocab, architecture: m.architecture(options),
+		buffers: describeBuffers(log), oldestBeforeDraft: make([]int, shape.Sequences),
+	}
+	if context.threadPools, err = attachThreadPools(c, options); err != nil {
+		context.Close()
 		return nil, err
 	}
-	memory := C.llama_get_memory(c)
-	if memory == nil {
-		shape.EncoderOnly, shape.Window = true, 0
+	if context.memory == nil {
+		shape.EncoderOnly = true
 	}
+	if shape.EncoderOnly || context.architecture.doubtfulWindow && !windowMessage.MatchString(log) {
+		shape.Window = 0
+	}
+	bufferSize := int(C.llama_n_ctx_seq(c))
 	shape.PoolSize = int(C.llama_n_ctx(c))
-	shape.SequenceSize = min(shape.PoolSize, m.longestSequence(options.Rope))
-	shape.Layout = m.layout(options, shape)
+	shape.SequenceSize = min(bufferSize, m.longestSequence(options.Rope))
+	shape.Layout = m.layout(options, shape, bufferSize)
 	shape.BatchSize = min(options.BatchSize, int(C.llama_n_ubatch(c)))
-	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(memory))
-	return &Context{
-		c: c, memory: memory, vocab: m.vocab, shape: shape, padding: m.newPadding(options, shape, log),
-		threadPools: pools, skipWarm: options.NoWarmup && shape.Window == 0, buffers: describeBuffers(log),
-		oldestBeforeDraft: make([]int, shape.Sequences),
-	}, nil
+	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(context.memory))
+	context.shape, context.padding = shape, m.newPadding(options, shape, log)
+	context.skipWarm = options.NoWarmup && shape.Window == 0
+	context.batch = batch{c: C.shim_batch_new(c), mostOutputs: cmp.Or(m.mostOutputs(options), shape.BatchSize)}
+	if context.batch.c == nil {
+		context.Close()
+		return nil, fmt.Errorf("cannot create a batch: %w", takeEngineError())
+	}
+	return context, nil
 }
+
+var windowMessage = regexp.MustCompile(`creating +SWA KV cache`)
 
 // createContext also returns the part of the shape that is known beforehand, and the engine's log.
 func (m *Model) createContext(o ContextOptions) (c *C.struct_llama_context, shape Shape, log string, err error) {
-	shape = Shape{
-		Sequences: o.Sequences,
-		Window:    int(C.llama_model_n_swa(m.c)),
-		Recurrent: bool(C.llama_model_is_recurrent(m.c) || C.llama_model_is_hybrid(m.c)),
-		Format:    fmt.Sprintf("%s, state %d", build(), C.LLAMA_STATE_SEQ_VERSION),
-	}
-	shape.CanShift = !shape.NeedsCheckpoints() && m.canShift(o) &&
-		2*shape.Sequences+spareSequences <= int(C.llama_max_parallel_sequences())
+	shape = m.plannedShape(o)
 	params := contextParams(o, shape)
+	if m.architecture(o).separateBuffers {
+		// The engine divides the context among the sequences.
+		size := roundUp(cmp.Or(o.Size, m.trainedContext)) * o.Sequences
+		if size > math.MaxInt32 {
+			return nil, shape, "", errors.New("the context is too large to give one to each slot: lower -c or -np")
+		}
+		params.kv_unified, params.n_seq_max, params.n_ctx = false, C.uint32_t(o.Sequences), C.uint32_t(size)
+	}
+	params.n_outputs_max = C.uint32_t(m.mostOutputs(o))
 	if m.attendsAhead() || o.Pooling == PoolingMean {
 		divideEvenly(&params)
 	}
@@ -150,10 +169,40 @@ func (m *Model) createContext(o ContextOptions) (c *C.struct_llama_context, shap
 	return c, shape, log, err
 }
 
+func (m *Model) plannedShape(o ContextOptions) Shape {
+	shape := Shape{
+		Sequences: o.Sequences,
+		Window:    int(C.llama_model_n_swa(m.c)),
+		Recurrent: bool(C.llama_model_is_recurrent(m.c) || C.llama_model_is_hybrid(m.c)),
+		Format:    fmt.Sprintf("%s, state %d", build(), C.LLAMA_STATE_SEQ_VERSION),
+	}
+	// These are in the format and not the layout, so that stored tokens are computed again when they change.
+	a := m.architecture(o)
+	if a.wholeState {
+		shape.WholeState, shape.Recurrent, shape.Window = true, true, 0
+		shape.Format += ", whole"
+	}
+	if a.separateBuffers {
+		shape.Format += fmt.Sprintf(" in %d buffers", o.Sequences)
+	}
+	shape.CanShift = !shape.NeedsCheckpoints() && m.canShift(o) &&
+		2*shape.Sequences+spareSequences <= int(C.llama_max_parallel_sequences())
+	return shape
+}
+
+// mostOutputs is how many tokens of a batch may have logits, or 0 for all. The engine reserves a row of the vocabulary for each.
+func (m *Model) mostOutputs(o ContextOptions) int {
+	if a := m.architecture(o); m.embeds(o) || a.allOutputs {
+		return 0
+	}
+	// It sizes some buffers by its sequences, parking ones included.
+	return max(DraftBatchSize, 2*o.Sequences+spareSequences)
+}
+
 // layout names every option that changes the state. A default adds nothing, so that a new option keeps old files valid.
-func (m *Model) layout(o ContextOptions, shape Shape) string {
+func (m *Model) layout(o ContextOptions, shape Shape, bufferSize int) string {
 	layout := fmt.Sprintf("k=%s v=%s flash=%t", o.KeyType, o.ValueType, o.FlashAttention != "off")
-	if m.usesLongRope(shape.PoolSize) {
+	if m.usesLongRope(bufferSize) {
 		layout += " rope=long"
 	}
 	if o.FullWindow && shape.Window > 0 {

@@ -44,7 +44,7 @@ func (m *Model) newPadding(o ContextOptions, shape Shape, log string) padding {
 	roomy := shape.BatchSize >= 2*tileTokens || shape.BatchSize >= tileTokens && !shape.Recurrent
 	tiles := o.FlashAttention != "off" && o.KeyType == "f16" && o.ValueType == "f16" && roomy
 	cache := cacheMessage.FindStringSubmatch(log)
-	if !tiles || len(m.gpus) > 0 || runtime.GOARCH != "amd64" || cache == nil {
+	if !tiles || shape.WholeState || len(m.gpus) > 0 || runtime.GOARCH != "amd64" || cache == nil {
 		return padding{}
 	}
 	layers, _ := strconv.ParseFloat(cache[1], 64)

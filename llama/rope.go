@@ -92,7 +92,7 @@ func (r Rope) layout() (layout string) {
 
 // number returns a number that the header gives for the model's architecture.
 func (m *Model) number(key string, absent float64) float64 {
-	value, err := strconv.ParseFloat(m.metadata(m.metadata("general.architecture")+"."+key), 64)
+	value, err := strconv.ParseFloat(m.metadata(m.architectureName()+"."+key), 64)
 	if err != nil {
 		return absent
 	}
@@ -100,7 +100,7 @@ func (m *Model) number(key string, absent float64) float64 {
 }
 
 func (m *Model) ropeScaling() string {
-	return m.metadata(m.metadata("general.architecture") + ".rope.scaling.type")
+	return m.metadata(m.architectureName() + ".rope.scaling.type")
 }
 
 // originalContext is the model's context before any scaling of RoPE.
@@ -111,7 +111,7 @@ func (m *Model) originalContext() float64 {
 // longestSequence is the trained context, or what r stretches the original one to.
 func (m *Model) longestSequence(r Rope) int {
 	// These look positions up in a table, and the engine aborts past its end.
-	learned := slices.Contains([]string{"bert", "gpt2", "starcoder", "mpt"}, m.metadata("general.architecture"))
+	learned := slices.Contains([]string{"bert", "gpt2", "starcoder", "mpt"}, m.architectureName())
 	if learned || r.FreqScale == 0 || cmp.Or(r.Scaling, m.ropeScaling()) == "none" {
 		return m.trainedContext
 	}

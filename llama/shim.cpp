@@ -5,36 +5,12 @@
 #include <cstring>
 #include <pthread.h>
 #include <regex>
+#include <stdexcept>
 #include <string>
 #include <thread>
 #include <type_traits>
-#include <vector>
-
-// Newer engines deprecate llama_decode for a call that the pinned one lacks.
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace {
-
-// Newer engines take the vocabulary's size first.
-template <class Init>
-llama_sampler *init_penalties(Init init, int32_t n_vocab, int32_t last_n, float repeat, float frequency,
-                              float presence) {
-    if constexpr (std::is_invocable_v<Init, int32_t, float, float, float>) {
-        return init(last_n, repeat, frequency, presence);
-    } else {
-        return init(n_vocab, last_n, repeat, frequency, presence);
-    }
-}
-
-// Older engines take a context size, which caps last_n.
-template <class Init, class... Args>
-llama_sampler *init_dry(Init init, const llama_vocab *vocab, int32_t context, Args... args) {
-    if constexpr (std::is_invocable_v<Init, const llama_vocab *, Args...>) {
-        return init(vocab, args...);
-    } else {
-        return init(vocab, context, args...);
-    }
-}
 
 // Newer engines have one load_mode in place of three switches.
 template <class Params>
@@ -157,18 +133,21 @@ int32_t shim_piece(const llama_vocab *vocab, llama_token token, char *out, int32
     return guarded<int32_t>(0, [&] { return llama_token_to_piece(vocab, token, out, cap, 0, true); });
 }
 
-int32_t shim_decode(llama_context *ctx, int32_t n, llama_token *tokens, llama_pos *positions, llama_seq_id *seqs,
-                    int8_t *want_logits) {
+llama_batch_ext *shim_batch_new(llama_context *ctx) {
+    return guarded<llama_batch_ext *>(nullptr, [&] { return llama_batch_ext_init(ctx); });
+}
+
+int32_t shim_decode(llama_context *ctx, llama_batch_ext *batch, const shim_entry *entries, int32_t n) {
     return guarded<int32_t>(SHIM_THREW, [&] {
-        thread_local std::vector<int32_t> seq_counts;
-        thread_local std::vector<llama_seq_id *> seq_lists;
-        seq_counts.assign(n, 1);
-        seq_lists.resize(n);
+        llama_batch_ext_clear(batch);
         for (int32_t i = 0; i < n; i++) {
-            seq_lists[i] = &seqs[i];
+            if (llama_batch_ext_add_token(batch, entries[i].seq, entries[i].token) != i) {
+                throw std::invalid_argument("a batch refused a token");
+            }
+            llama_batch_ext_set_pos(batch, i, &entries[i].pos);
+            llama_batch_ext_set_output_logits(batch, i, entries[i].output);
         }
-        int32_t status =
-            llama_decode(ctx, {n, tokens, nullptr, positions, seq_counts.data(), seq_lists.data(), want_logits});
+        int32_t status = llama_process(ctx, LLAMA_PROCESS_TYPE_DECODE, batch);
         llama_synchronize(ctx);
         return status;
     });
@@ -188,15 +167,14 @@ size_t shim_state_set(llama_context *ctx, llama_seq_id seq, llama_state_seq_flag
 
 llama_sampler *shim_penalties(int32_t n_vocab, int32_t last_n, float repeat, float frequency, float presence) {
     return guarded<llama_sampler *>(nullptr, [&] {
-        return init_penalties(llama_sampler_init_penalties, n_vocab, last_n, repeat, frequency, presence);
+        return llama_sampler_init_penalties(n_vocab, last_n, repeat, frequency, presence);
     });
 }
 
 llama_sampler *shim_dry(const llama_vocab *vocab, float multiplier, float base, int32_t allowed_length, int32_t last_n,
                         const char **breakers, size_t n_breakers) {
     return guarded<llama_sampler *>(nullptr, [&] {
-        return init_dry(llama_sampler_init_dry, vocab, last_n, multiplier, base, allowed_length, last_n, breakers,
-                        n_breakers);
+        return llama_sampler_init_dry(vocab, multiplier, base, allowed_length, last_n, breakers, n_breakers);
     });
 }
 

@@ -1,5 +1,5 @@
-// The shim absorbs the differences between llama.cpp versions and keeps C++
-// exceptions out of Go. A call that can do neither goes to llama.h directly.
+// The shim keeps C++ exceptions out of Go, and does loops that would cost a cgo
+// call for each turn. Other calls go to llama.h directly.
 #pragma once
 
 #include <gguf.h>
@@ -34,9 +34,17 @@ int32_t shim_tokenize(const struct llama_vocab *vocab, const char *text, int32_t
                       bool add_special, bool parse_special);
 int32_t shim_piece(const struct llama_vocab *vocab, llama_token token, char *out, int32_t cap);
 
-// Decodes n tokens and waits for the device. Returns llama_decode's status.
-int32_t shim_decode(struct llama_context *ctx, int32_t n, llama_token *tokens, llama_pos *positions,
-                    llama_seq_id *seqs, int8_t *want_logits);
+struct shim_entry {
+    llama_token token;
+    llama_pos pos;
+    llama_seq_id seq;
+    bool output;
+};
+
+struct llama_batch_ext *shim_batch_new(struct llama_context *ctx);
+// Decodes n entries through batch, and waits for the device. Returns llama_process's status.
+int32_t shim_decode(struct llama_context *ctx, struct llama_batch_ext *batch, const struct shim_entry *entries,
+                    int32_t n);
 
 // Each returns a number of bytes, or 0 on failure.
 size_t shim_state_size(struct llama_context *ctx, llama_seq_id seq, llama_state_seq_flags flags);

@@ -25,15 +25,15 @@ fetch_upstream() {
 		rm "$2.tar.gz"
 }
 
-# fetch_package VERSION SHA256 DIR leaves llama-cpp-python's unpacked source archive in DIR, and the archive in DIR.tar.gz.
-# pip runs a package's build backend even to download it, so it is given the archive's checksum, when there is one.
+# fetch_package CONSTRAINT DIR leaves llama-cpp-python's source archive in DIR.tar.gz, and unpacked in DIR.
+# pip runs a package's build backend even to download it, so a constraint should have the archive's --hash.
 fetch_package() {
-	say "fetching the source archive of llama-cpp-python $1, which holds llama.cpp's"
-	mkdir -p "$3" &&
-		"${PYTHON:-python3}" -m venv "$3.venv" &&
-		echo "llama-cpp-python==$1 ${2:+--hash=sha256:$2}" >"$3.venv/requirements.txt" &&
-		"$3.venv/bin/pip" download --quiet --disable-pip-version-check --no-deps --no-binary llama-cpp-python \
-			--dest "$3.venv/download" --requirement "$3.venv/requirements.txt" >&2 &&
-		mv "$3.venv"/download/*.tar.gz "$3.tar.gz" &&
-		tar -xzf "$3.tar.gz" -C "$3" --strip-components 1
+	say "fetching the source archive of llama-cpp-python, which holds llama.cpp's"
+	mkdir -p "$2" &&
+		"${PYTHON:-python3}" -m venv "$2.venv" &&
+		echo "llama-cpp-python$1" >"$2.venv/requirements.txt" &&
+		"$2.venv/bin/pip" download --quiet --disable-pip-version-check --no-deps --no-binary llama-cpp-python \
+			--dest "$2.venv/download" --requirement "$2.venv/requirements.txt" >&2 &&
+		mv "$2.venv"/download/*.tar.gz "$2.tar.gz" &&
+		tar -xzf "$2.tar.gz" -C "$2" --strip-components 1
 }

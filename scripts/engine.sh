@@ -99,7 +99,7 @@ fetch_source() {
 	rm -rf "$work"
 	if fetch_upstream "$pin_commit" "$work/upstream"; then
 		tree=$work/upstream
-	elif fetch_package "$pin_package" "$pin_package_sha256" "$work/package"; then
+	elif fetch_package "==$pin_package --hash=sha256:$pin_package_sha256" "$work/package"; then
 		tree=$work/package/vendor/llama.cpp
 	else
 		die "could not get llama.cpp's source: set LLAMA_SOURCE_URL or LLAMA_PREFIX, as docs/building.md describes"

@@ -55,9 +55,10 @@ bundle_engine() {
 	local file
 	# Backends that are modules, and rpc-server, may be in bin.
 	for file in "$ENGINE_LIBDIR"/lib{llama,mtmd}.{so*,*dylib} "$ENGINE_LIBDIR"/{,ggml/}libggml*.{so,dylib} \
-		"$ENGINE_PREFIX"/bin/{libggml-*.so,*rpc-server}; do
+		"$ENGINE_PREFIX"/bin/{libggml-*.so,ggml-rpc-server}; do
 		[[ ! -e $file ]] || bundle "$file"
 	done
+	[[ ! -e $lib/ggml-rpc-server ]] || mv "$lib/ggml-rpc-server" "$lib/rpc-server"
 }
 
 build() {

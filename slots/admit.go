@@ -131,7 +131,7 @@ func (s *Scheduler) awaitSharedPrefill(j *job, r route) bool {
 // fits reports whether j's tokens fit beside the running jobs. Idle slots make way when they must.
 func (s *Scheduler) fits(j *job, r route) bool {
 	needed := j.cells()
-	if r.source != nil {
+	if r.source != nil && !s.shape.WholeState {
 		needed -= s.pool.sharedWithRunning(r.source, r.pooled)
 	}
 	return s.pool.promised()+needed <= s.shape.PoolSize
@@ -215,6 +215,9 @@ func (s *Scheduler) takeSlot(j *job, r route) (*slot, error) {
 	default:
 		if err = s.engine.Fork(r.source.id, target.id, r.pooled); err == nil {
 			s.pool.fork(r.source, target, r.pooled)
+		}
+		if s.shape.WholeState {
+			s.pool.limitSharing(target, 0)
 		}
 	}
 	if err == nil && len(r.Pieces) > 0 {

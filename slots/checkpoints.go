@@ -49,6 +49,9 @@ func (s *Scheduler) planCheckpoints(slot *slot, from, fork int) {
 // checkpointsPerRequest keeps one long prompt to a part of the budget.
 func (s *Scheduler) checkpointsPerRequest() int {
 	const fewest, most, budgetShare = 4, 64, 8
+	if s.shape.WholeState {
+		return fewest // each is a copy of all that comes before it
+	}
 	size := s.checkpointBytes
 	if size == 0 {
 		size = 64 << 20 // typical of a real model, until one has been measured

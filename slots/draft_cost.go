@@ -8,9 +8,6 @@ import (
 	"simmer/llama"
 )
 
-// largestDraftBatch bounds a batch with drafts, since each of its tokens has logits.
-const largestDraftBatch = 128
-
 // guess is what a stream may go on with.
 type guess struct {
 	tokens []llama.Token
@@ -102,7 +99,7 @@ func (c *draftCost) measured(streams, drafted int, elapsed time.Duration) {
 func (c *draftCost) bestLength(guesses []*guess, room int, redo bool) (best int) {
 	const worthwhile = 1.05
 	streams, bestRate, fewer := len(guesses), worthwhile, 0
-	room = min(room, largestDraftBatch-streams)
+	room = min(room, llama.DraftBatchSize-streams)
 	for length, last := min(1, room/streams), 0; length > last; length, last = min(2*length+1, room/streams), length {
 		drafted, expected, redone := 0, 0.0, 0.0
 		for _, g := range guesses {

@@ -37,7 +37,7 @@ func (s *Scheduler) addDrafts() {
 	options := s.options.Drafting
 	s.guesses = s.guesses[:0]
 	// Recurrent state can be taken back for one sequence at a time.
-	if !options.NGrams && options.Model == nil || s.shape.Recurrent && len(s.spans) > 1 {
+	if !options.NGrams && options.Model == nil || s.shape.WholeState || s.shape.Recurrent && len(s.spans) > 1 {
 		return
 	}
 	jobs := 0
@@ -83,7 +83,7 @@ func (s *Scheduler) guess(slot *slot) *guess {
 		d.lookup.propose(&d.guess, j.tokens, min(most, cmp.Or(options.MaxTokens, 63)))
 	}
 	if options.Model != nil && d.guess.expected() < modelBeats {
-		s.guessByModel(slot, min(most, cmp.Or(options.MaxTokens, 16), largestDraftBatch))
+		s.guessByModel(slot, min(most, cmp.Or(options.MaxTokens, 16), llama.DraftBatchSize))
 	}
 	return &d.guess
 }
@@ -105,7 +105,7 @@ func (s *Scheduler) guessByModel(slot *slot, most int) {
 		// Reading may never be repaid, so the reply gets as much time in between.
 		d.ledger.resting = int(s.draftCost.inSteps(time.Since(start)))
 	} else {
-		var buffer [largestDraftBatch]llama.Token
+		var buffer [llama.DraftBatchSize]llama.Token
 		draft, err = model.Draft(slot.id, j.tokens, buffer[:most])
 		d.ledger.credit -= s.draftCost.inSteps(time.Since(start))
 		if d.byModel = len(draft) > 0 && err == nil; d.byModel {

@@ -181,15 +181,16 @@ func TestRandomHistoriesOnAFakeEngine(t *testing.T) {
 }
 
 // realHistory runs on llama.cpp, with a pool that holds about two conversations. wrap may break the engine.
-func realHistory(t *testing.T, name, kvType string, seed uint64, options Options, wrap func(engine) engine) *history {
+func realHistory(t *testing.T, name string, contextOptions llama.ContextOptions, seed uint64, options Options, wrap func(engine) engine) *history {
 	model, err := llama.Load(testkit.Model(t, name), llama.ModelOptions{GPULayers: -1})
 	require.NoError(t, err)
 	t.Cleanup(model.Close)
+	kvType := contextOptions.KeyType
+	contextOptions.Size, contextOptions.BatchSize, contextOptions.Threads, contextOptions.ValueType = 1024, 128, 1, kvType
+	if kvType == "f32" {
+		contextOptions.FlashAttention = "off" // it would round to f16
+	}
 	newContext := func() *llama.Context {
-		contextOptions := llama.ContextOptions{Size: 1024, BatchSize: 128, Threads: 1, KeyType: kvType, ValueType: kvType}
-		if kvType == "f32" {
-			contextOptions.FlashAttention = "off" // it would round to f16
-		}
 		context, err := model.NewContext(contextOptions)
 		require.NoError(t, err)
 		t.Cleanup(context.Close)
@@ -229,7 +230,7 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 			// With little rounding left, even one wrong cell shows.
 			{kind, "f32", 600 << 10, roomy, testkit.Tolerance / 5},
 		} {
-			h := realHistory(t, run.model, run.kvType, uint64(seed), onDisk(t, run.ram, run.disk), func(e engine) engine { return e })
+			h := realHistory(t, run.model, llama.ContextOptions{KeyType: run.kvType}, uint64(seed), onDisk(t, run.ram, run.disk), func(e engine) engine { return e })
 			require.Less(t, h.worst, run.tolerance)
 			total.Drafted += h.counters.Drafted
 			total.Accepted += h.counters.Accepted
@@ -239,6 +240,15 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 		}
 		require.Positive(t, min(total.FromPool, total.FromRAM, total.FromDisk), "a tier went untested")
 		require.Positive(t, min(total.Accepted, total.Drafted-total.Accepted), "drafts went untested")
+	})
+}
+
+func TestRandomHistoriesOfWholeSequencesEqualColdRuns(t *testing.T) {
+	testkit.EachKind(t, func(t *testing.T, kind string) {
+		t.Parallel()
+		h := realHistory(t, kind, llama.ContextOptions{KeyType: "f32", WholeState: true}, 3, onDisk(t, 2<<20, roomy), func(e engine) engine { return e })
+		require.Less(t, h.worst, testkit.Tolerance/5)
+		require.Positive(t, min(h.counters.FromPool, h.counters.FromRAM, h.counters.FromDisk), "a tier went untested")
 	})
 }
 
@@ -262,7 +272,7 @@ func (f *forgetful) Resumable(seq, n int) bool {
 func TestRandomHistoriesNoticeAMissingRestore(t *testing.T) {
 	for _, kind := range []string{"swa", "hybrid"} {
 		t.Run(kind, func(t *testing.T) {
-			h := realHistory(t, kind+"-wide", "f16", 0, onDisk(t, roomy, 0), func(e engine) engine { return &forgetful{engine: e} })
+			h := realHistory(t, kind+"-wide", llama.ContextOptions{KeyType: "f16"}, 0, onDisk(t, roomy, 0), func(e engine) engine { return &forgetful{engine: e} })
 			require.Greater(t, h.worst, testkit.Tolerance)
 		})
 	}

@@ -55,7 +55,7 @@ func (s *slot) ready() bool { return s.job != nil && s.restore == nil }
 
 // streams reports whether the slot's job has begun its reply, and has little but its newest token to decode.
 func (s *slot) streams() bool {
-	return s.ready() && s.job.generated > 0 && len(s.job.tokens)-len(s.tokens) <= largestDraftBatch
+	return s.ready() && s.job.generated > 0 && len(s.job.tokens)-len(s.tokens) <= llama.DraftBatchSize
 }
 
 // serves reports whether j may take state from the slot.

@@ -111,7 +111,7 @@ func (s *Scheduler) apply(slot *slot, loan loan) {
 	}
 	s.readAhead(slot.restore)
 	err := s.load(slot, loan)
-	for err != nil && len(slot.restore.Pieces) > 0 && s.evictIdle() {
+	for err != nil && (len(slot.restore.Pieces) > 0 || s.shape.WholeState) && s.evictIdle() {
 		err = s.load(slot, loan)
 	}
 	if err != nil {

@@ -45,7 +45,7 @@ func cloneWithEngine(t *testing.T, clone string) {
 	// An engine that Simmer did not install may be as large as /usr.
 	if _, err := os.Stat(filepath.Join(engine, "simmer-engine.txt")); err == nil {
 		copied := filepath.Join(clone, "third_party", "engine")
-		runIn(t, engine, "sh", "-c", `mkdir "$0" && { cp -RHl -- * "$0" || { rm -rf "$0"/* && cp -RH -- * "$0"; }; }`, copied)
+		runIn(t, engine, "sh", "-c", `mkdir -p "$0/source" && cp -RH include lib simmer-engine.txt "$0" && cp -R source/licenses "$0/source" && ln -s lib "$0/bin"`, copied)
 		engine = copied
 	}
 	t.Setenv("LLAMA_PREFIX", engine)
@@ -94,6 +94,7 @@ func TestAnInstallationOutlivesItsClone(t *testing.T) {
 			}
 			require.EqualValues(t, 599, cachedOf600(server.restart(syscall.SIGTERM)))
 			requireLicences(t, tree)
+			require.Contains(t, runIn(t, "", filepath.Join(tree, "lib", "simmer", "rpc-server"), "--help"), "--port")
 		})
 	}
 	t.Run("unit", func(t *testing.T) { verifyUnit(t, filepath.Join(moved, "prefix")) })
@@ -140,9 +141,6 @@ func requireLicences(t *testing.T, tree string) {
 	owners := []string{"simmer", "llama.cpp", "go"}
 	for _, module := range info.Deps {
 		owners = append(owners, module.Path)
-	}
-	if mkl, _ := filepath.Glob(filepath.Join(tree, "lib", "simmer", "libmkl_rt*")); len(mkl) > 0 {
-		owners = append(owners, "mkl", "libstdcxx")
 	}
 	for _, owner := range owners {
 		texts, _ := os.ReadDir(filepath.Join(tree, "share", "doc", "simmer", "licenses", owner))

@@ -58,6 +58,14 @@ func startReference(t testing.TB, model string, args ...string) *process {
 
 func launch(t testing.TB, program, home string, args []string) *process {
 	t.Helper()
+	p := spawn(t, program, home, args)
+	require.True(t, p.awaitHealth(), "%s exited:\n%s", program, p.log)
+	return p
+}
+
+// spawn starts a server on a free port, and does not wait for it.
+func spawn(t testing.TB, program, home string, args []string) *process {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
@@ -75,16 +83,20 @@ func launch(t testing.TB, program, home string, args []string) *process {
 		close(p.exited)
 	}()
 	t.Cleanup(func() { p.stop(syscall.SIGKILL) })
+	return p
+}
 
+// awaitHealth reports false if the server exits first.
+func (p *process) awaitHealth() bool {
 	for deadline := time.Now().Add(2 * time.Minute); !p.healthy(); time.Sleep(10 * time.Millisecond) {
 		select {
 		case <-p.exited:
-			t.Fatalf("%s exited:\n%s", program, p.log)
+			return false
 		default:
-			require.True(t, time.Now().Before(deadline), p.log)
+			require.True(p.T, time.Now().Before(deadline), p.log)
 		}
 	}
-	return p
+	return true
 }
 
 func (p *process) healthy() bool {

@@ -37,21 +37,18 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - name: Move the pin to the newest build
+      - name: Move the pin to the newest engine
         if: matrix.newest
-        shell: bash
-        run: |
-          git ls-remote --tags --refs https://github.com/ggml-org/llama.cpp |
-            sed -n 's|.*refs/tags/b\([0-9]*\)$|\1|p' | sort -n | tail -n 1 | tee third_party/llama.cpp.version
+        run: make pin
       - uses: actions/cache@v4
         with:
-          path: third_party/source-*
-          key: engine-${{ matrix.os }}-${{ hashFiles('third_party/llama.cpp.version', 'scripts/engine.sh') }}
-      # Portable, as the next runner may have another CPU. Before micromamba, so that nothing falls back to conda-forge.
+          path: ~/.cache/simmer-engine
+          key: engine-${{ matrix.os }}-${{ hashFiles('third_party/llama.cpp.pin', 'scripts/engine.sh') }}
+      # Portable, as the next runner may have another CPU.
       - name: Build the engine
         run: |
           echo LLAMA_PORTABLE=1 >>"$GITHUB_ENV"
-          LLAMA_PORTABLE=1 make engine
+          LLAMA_PORTABLE=1 make reference
       - if: runner.os == 'Linux'
         uses: mamba-org/setup-micromamba@v2
         with:
@@ -64,7 +61,7 @@ jobs:
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0 # for Chromium's sandbox
           echo SIMMER_FLEET=1 >>"$GITHUB_ENV"
           make tools lint
-      - run: make test
+      - run: make ${{ github.event_name == 'schedule' && runner.os == 'Linux' && 'test-full' || 'test' }}
         env:
           # Where it is true the pages' tests insist on Chromium, which the macOS runners lack.
           CI: ${{ runner.os == 'Linux' }}

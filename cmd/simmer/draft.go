@@ -38,6 +38,12 @@ func loadDraftModel(ctx context.Context, c *config, m *loaded) (*llama.Model, er
 // drafting takes the result of loadDraftModel, and the pool to draft for.
 func drafting(c *config, m *loaded, model *llama.Model, pool *llama.Context) (_ slots.Drafting, err error) {
 	asked := c.draft.types != nil || model != nil
+	if pool.Shape().WholeState {
+		if asked && (model != nil || c.draft.usesNGrams()) {
+			slog.Warn("drafting is off: a model that is cached as whole sequences cannot take a draft back")
+		}
+		return slots.Drafting{}, nil
+	}
 	options := slots.Drafting{NGrams: c.draft.usesNGrams(), MaxTokens: max(0, c.draft.maxTokens), CachedOnly: !asked}
 	var types []string
 	if options.NGrams {

@@ -13,6 +13,7 @@ import (
 // openEngine loads the weights and makes their pool.
 func openEngine(c *config, path string) (*llama.Model, *llama.Context, error) {
 	weights, context, limits := c.weights, c.context, c.fit
+	context.Embeddings = c.serving.Embedding.Enabled
 	// First, so that the engine describes its devices before the model takes their memory.
 	limits.RAM = machineRAM()
 	var fitErr error
@@ -38,6 +39,7 @@ func openEngine(c *config, path string) (*llama.Model, *llama.Context, error) {
 	slog.Info("weights: " + model.Placement())
 	if !pool.Shape().EncoderOnly {
 		slog.Info("pool: " + pool.Placement())
+		slog.Info("the architecture " + pool.Caching())
 	}
 	return model, pool, nil
 }

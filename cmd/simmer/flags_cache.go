@@ -22,6 +22,7 @@ var cacheFlags = flagGroup{"Prompt cache", []flag{
 	{"--cache-disk", "MiB", "SIMMER_CACHE_DISK", "disk tier; 0 is off, -1 no limit (default: a quarter of the free space, up to 32 GiB)", limit(func(c *config) **int { return &c.diskMiB })},
 	{"--cache-dir", "DIR", "SIMMER_CACHE_DIR", "folder of the disk tier (default: simmer in the user's cache folder)", path(func(c *config) *string { return &c.cacheDir })},
 	{"--cache-remote", "URL", "SIMMER_CACHE_REMOTE", "remote tier at s3://BUCKET/PREFIX, shared by replicas; takes the AWS_* variables and files", setRemote},
+	{"--whole-state", "", "SIMMER_WHOLE_STATE", "give each slot a KV buffer of its own and cache only whole sequences, as for an unknown architecture", toggle(func(c *config) *bool { return &c.context.WholeState }, true)},
 	{"--no-idle-prefill", "", "SIMMER_NO_IDLE_PREFILL", "do not prefill ahead of requests", toggle(func(c *config) *bool { return &c.serving.NoIdlePrefill }, true)},
 }}
 

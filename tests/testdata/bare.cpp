@@ -26,15 +26,23 @@ int main(int, char **argv) {
     }
     const llama_vocab *vocab = llama_model_get_vocab(model);
     const int vocab_size = llama_vocab_n_tokens(vocab);
+    llama_batch_ext *entries = llama_batch_ext_init(context);
 
     for (int count; std::cin >> count; llama_memory_clear(llama_get_memory(context), false)) {
+        llama_pos position = 0;
         std::vector<llama_token> input(count);
         for (llama_token &token : input) {
             std::cin >> token;
         }
         for (int generated = 0; generated < to_generate; generated++) {
             for (int at = 0, n = input.size(); at < n; at += batch) {
-                if (llama_decode(context, llama_batch_get_one(&input[at], std::min(batch, n - at))) != 0) {
+                llama_batch_ext_clear(entries);
+                for (int i = at; i < std::min(n, at + batch); i++, position++) {
+                    int index = llama_batch_ext_add_token(entries, 0, input[i]);
+                    llama_batch_ext_set_pos(entries, index, &position);
+                    llama_batch_ext_set_output_logits(entries, index, i == n - 1);
+                }
+                if (llama_process(context, LLAMA_PROCESS_TYPE_DECODE, entries) != 0) {
                     return 1;
                 }
             }

@@ -1,0 +1,204 @@
+package tests
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"simmer/internal/testkit"
+)
+
+// oddArchitectures have a trait of their own in llama/architectures.txt, or a kind of memory that no test model has.
+const oddArchitectures = `^(deepseek4|glm5-next|minimax-m3|moshi|cogvlm|exaone4|deepseek32|dots3note|inkling2|mamba|dream)$`
+
+// generatedVocabulary is the size of the vocabulary of the engine's test models.
+const generatedVocabulary = 128
+
+// TestArchitectures serves a tiny model of each architecture, in a process of its own, since the engine may end that.
+func TestArchitectures(t *testing.T) {
+	var mu sync.Mutex
+	served, refused := map[string]bool{}, []string(nil)
+	models := generateModels(t)
+	t.Run("each", func(t *testing.T) {
+		for _, model := range models {
+			name := strings.TrimSuffix(filepath.Base(model), ".gguf")
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				reason := sweep(t, model)
+				if reason == "" && (testkit.Full() || name == "mamba-dense") {
+					sweep(t, model, "--whole-state")
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				if reason != "" {
+					refused = append(refused, name+": "+reason)
+					return
+				}
+				served[architectureOf(model)] = true
+			})
+		}
+	})
+	t.Logf("%d models; %d architectures served; refused:\n%s", len(models), len(served), strings.Join(refused, "\n"))
+	require.LessOrEqual(t, len(refused), 10)
+	if testkit.Full() {
+		assert.ElementsMatch(t, sweptInTable(t), slices.Collect(maps.Keys(served)), "llama/architectures.txt must list those that are served")
+	}
+}
+
+func generateModels(t *testing.T) []string {
+	generator := filepath.Join(os.Getenv("ENGINE_PREFIX"), "bin", "test-llama-archs")
+	if _, err := os.Stat(generator); err != nil {
+		t.Skip("this engine came without test-llama-archs")
+	}
+	dir := t.TempDir()
+	args := []string{"--out", dir, "--seed", "1"}
+	if !testkit.Full() {
+		args = append(args, "--arch", oddArchitectures)
+	}
+	output, err := exec.Command(generator, args...).CombinedOutput()
+	require.NoError(t, err, string(output))
+	models, err := filepath.Glob(filepath.Join(dir, "*.gguf"))
+	require.NoError(t, err)
+	require.NotEmpty(t, models)
+	return models
+}
+
+// architectureOf takes a file named ARCHITECTURE-dense.gguf or ARCHITECTURE-moe.gguf.
+func architectureOf(model string) string {
+	name, _, _ := strings.CutLast(filepath.Base(model), "-")
+	return name
+}
+
+func sweptInTable(t *testing.T) (names []string) {
+	table, err := os.ReadFile(testkit.Path(t, "llama/architectures.txt"))
+	require.NoError(t, err)
+	for line := range strings.Lines(string(table)) {
+		row, _, _ := strings.Cut(line, "#")
+		if words := strings.Fields(row); len(words) > 0 && !slices.Contains(words, "encoder") && !slices.Contains(words, "unswept") {
+			names = append(names, words[0])
+		}
+	}
+	return names
+}
+
+var refusalMessage = regexp.MustCompile(`cannot serve \S+: (.+)`)
+
+// sweep compares each way of coming back to a conversation with a cold run. It returns the reason if the model is refused.
+func sweep(t *testing.T, model string, args ...string) (refusal string) {
+	// Batches are smaller than the prompts, and the prompts longer than a window.
+	args = append([]string{"-m", model, "-c", "1024", "-ub", "48", "-t", "1", "--chat-template", "chatml"}, args...)
+	server := spawn(t, simmerBinary(t), t.TempDir(), args)
+	if !server.awaitHealth() {
+		reason := refusalMessage.FindStringSubmatch(server.log.String())
+		require.True(t, reason != nil && server.command.ProcessState.ExitCode() == 1, server.log)
+		return reason[1]
+	}
+	defer func() {
+		if t.Failed() {
+			t.Log(server.log)
+		}
+	}()
+	require.Regexp(t, "the architecture "+architectureOf(model)+" is cached (in blocks|as whole sequences)", server.log.String())
+	require.NotContains(t, server.log.String(), "may be degraded")
+
+	random := testkit.Rand(1)
+	first, second := generatedTokens(random, 70), generatedTokens(random, 110)
+	c := comparer{t: t, server: server, random: random}
+	c.resume("cold", nil, first)
+	c.resume("the next turn", first, second)
+	trunk := slices.Concat(first, second)
+	c.resume("a fork at the tip", trunk, generatedTokens(random, 4))
+	c.resume("another at the same place", trunk, generatedTokens(random, 4))
+	c.resume("a fork behind the tip", first, generatedTokens(random, 4))
+	c.resumeTogether(trunk)
+	c.server = server.restart(syscall.SIGTERM)
+	c.resume("the tip after a restart", trunk, generatedTokens(random, 4))
+	c.resume("behind it after a restart", first, generatedTokens(random, 4))
+	t.Logf("%v: hits are at most %.4f of a wrong prefix's effect from a cold run", args[10:], c.worst)
+	return ""
+}
+
+func generatedTokens(random *rand.Rand, n int) []int32 {
+	tokens := make([]int32, n)
+	for i := range tokens {
+		tokens[i] = random.Int32N(generatedVocabulary)
+	}
+	return tokens
+}
+
+// comparer judges hits against the effect of a wrong prefix, since rounding differs widely between architectures.
+type comparer struct {
+	t      *testing.T
+	server *process
+	random *rand.Rand
+	worst  float64
+}
+
+const (
+	// toleratedShare is how much of a wrong prefix's effect rounding may have.
+	toleratedShare = 0.1
+	// uncachedTail is how far before a prompt's end its checkpoint may be.
+	uncachedTail = 1
+)
+
+func nextTokenRequest(prompt any, cached bool) object {
+	return object{"prompt": prompt, "n_predict": 1, "n_probs": generatedVocabulary, "temperature": 0, "ignore_eos": true, "cache_prompt": cached}
+}
+
+func (c *comparer) resume(what string, known, added []int32) {
+	c.judge(what, c.server.Call("/completion", nextTokenRequest(slices.Concat(known, added), true)), known, added)
+}
+
+// resumeTogether has several sequences take one prefix at once, and share batches.
+func (c *comparer) resumeTogether(known []int32) {
+	var endings, prompts [][]int32
+	for i := range 3 {
+		endings = append(endings, generatedTokens(c.random, 3+i))
+		prompts = append(prompts, slices.Concat(known, endings[i]))
+	}
+	replies := c.server.Call("/completion", nextTokenRequest(prompts, true)).Array()
+	require.Len(c.t, replies, len(prompts))
+	for i, reply := range replies {
+		c.judge(fmt.Sprint("fork ", i, " of several at once"), reply, known, endings[i])
+	}
+}
+
+func (c *comparer) judge(what string, reply gjson.Result, known, added []int32) {
+	cold := func(prompt []int32) []float32 {
+		return nextTokenLogprobs(c.t, c.server.Call("/completion", nextTokenRequest(prompt, false)))
+	}
+	prompt := slices.Concat(known, added)
+	want := cold(prompt)
+	// All but the last token differ, since a window or a recurrent layer forgets what is far back.
+	effect := testkit.Distance(want, cold(append(generatedTokens(c.random, len(prompt)-1), prompt[len(prompt)-1])))
+	if len(added) < 10 {
+		effect = testkit.Distance(want, cold(slices.Concat(generatedTokens(c.random, len(known)), added)))
+	}
+	share := testkit.Distance(want, nextTokenLogprobs(c.t, reply)) / effect
+	c.worst = max(c.worst, share)
+	assert.Less(c.t, share, toleratedShare, "%s; a wrong prefix moves a log-probability by %g", what, effect)
+	assert.GreaterOrEqual(c.t, int(reply.Get("timings.cache_n").Int()), len(known)-uncachedTail, "%s came back cold", what)
+}
+
+func nextTokenLogprobs(t *testing.T, reply gjson.Result) []float32 {
+	top := reply.Get("completion_probabilities.0.top_logprobs").Array()
+	require.Len(t, top, generatedVocabulary, reply.Raw)
+	logprobs := make([]float32, generatedVocabulary)
+	for _, token := range top {
+		logprobs[token.Get("id").Int()] = float32(token.Get("logprob").Float())
+	}
+	return logprobs
+}
