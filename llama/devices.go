@@ -64,6 +64,15 @@ func namedDevices(names []string) (named []Device, err error) {
 	return named, nil
 }
 
+// namedDevice returns nil for "" and "none".
+func namedDevice(name string) (C.ggml_backend_dev_t, error) {
+	named, err := namedDevices([]string{name})
+	if len(named) == 0 {
+		return nil, err
+	}
+	return named[0].c, nil
+}
+
 // defaultDevices are those that the engine picks: remote ones first, then each card once, and integrated GPUs only if there is no card.
 func defaultDevices() []Device {
 	var remote, cards, integrated []Device

@@ -32,7 +32,7 @@ type draftSequence struct {
 	tokens []Token
 }
 
-// NewDrafter drafts for a context of another model. Of the options it takes the threads and the KV types.
+// NewDrafter drafts for a context of another model. Of the options it takes the threads, the KV types and any batch size.
 // A draft ends before a token to which the model gives less than minChance.
 func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance float64) (*Drafter, error) {
 	if err := checkSameTokens(m.vocab, target.vocab); err != nil {
@@ -41,7 +41,7 @@ func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance fl
 	shape := target.shape
 	window := min(draftWindow, largestDraftPool/shape.Sequences, shape.SequenceSize)
 	context, err := m.NewContext(ContextOptions{
-		Size: shape.Sequences * window, Sequences: shape.Sequences, BatchSize: shape.BatchSize, FullWindow: true,
+		Size: shape.Sequences * window, Sequences: shape.Sequences, BatchSize: cmp.Or(options.BatchSize, shape.BatchSize), FullWindow: true,
 		Threads: options.Threads, BatchThreads: options.BatchThreads, Workers: options.Workers, BatchWorkers: options.BatchWorkers,
 		FlashAttention: options.FlashAttention, KeyType: options.KeyType, ValueType: options.ValueType,
 	})

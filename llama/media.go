@@ -21,6 +21,8 @@ import (
 type ProjectorOptions struct {
 	// NoOffload keeps the projector on the CPU.
 	NoOffload bool
+	// Device is a name as in ModelOptions.Devices. The default is the first GPU.
+	Device string
 	// MinTokens and MaxTokens bound an image, if the model takes several sizes. Zero leaves that to the model.
 	MinTokens, MaxTokens int
 	// Threads and FlashAttention are as in ContextOptions.
@@ -64,6 +66,9 @@ func (m *Model) LoadProjector(path string, options ProjectorOptions) (*Projector
 	}
 	params := C.mtmd_context_params_default()
 	params.use_gpu, params.print_timings = C.bool(!options.NoOffload), false
+	if params.device, err = namedDevice(options.Device); err != nil {
+		return nil, err
+	}
 	params.n_threads = C.int(cmp.Or(options.Threads, defaultThreads()))
 	params.flash_attn_type = flashAttentionModes[cmp.Or(options.FlashAttention, "auto")]
 	params.image_min_tokens, params.image_max_tokens = C.int(cmp.Or(options.MinTokens, -1)), C.int(cmp.Or(options.MaxTokens, -1))

@@ -61,7 +61,7 @@ func Load(path string, options ModelOptions) (*Model, error) {
 func open(path string, options ModelOptions, dryRun bool) (_ *Model, log string, err error) {
 	initEngine()
 	warnAbout(path)
-	files := ModelFiles(path)
+	files := options.Files(path)
 	for _, file := range files {
 		if err := checkGGUF(file); err != nil {
 			return nil, "", err
@@ -87,10 +87,9 @@ func open(path string, options ModelOptions, dryRun bool) (_ *Model, log string,
 		numaOnce.Do(func() { C.llama_numa_init(numaStrategies[options.NUMA]) })
 	}
 	if dryRun {
-		params.no_alloc = true
-		C.shim_set_load_mode(&params, false, false, false)
+		params.no_alloc, params.load_mode = true, C.LLAMA_LOAD_MODE_NONE
 	}
-	log = record(func() { m.c = C.shim_model_load(m.arrays.text(files[0]), params) })
+	log = record(func() { m.c = C.shim_model_load(cArray(&m.arrays, files, m.arrays.text), C.size_t(len(files)), params) })
 	if m.c == nil {
 		return nil, "", explainLoadFailure(path, takeEngineError())
 	}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -24,6 +26,30 @@ func ModelFiles(path string) []string {
 		files[i] = fmt.Sprintf("%s-%05d-of-%s.gguf", match[1], i+1, match[2])
 	}
 	return files
+}
+
+// Files lists what Load reads for the model at path: its parts in order, and then the other Shards.
+func (o ModelOptions) Files(path string) []string {
+	parts := ModelFiles(path)
+	var extras []string
+	for _, shard := range o.Shards {
+		sameName := func(part string) bool { return filepath.Base(part) == filepath.Base(shard) }
+		if i := slices.IndexFunc(parts, sameName); i >= 0 && len(parts) > 1 {
+			parts[i] = shard
+		} else if shard != parts[0] && !slices.Contains(extras, shard) {
+			extras = append(extras, shard)
+		}
+	}
+	if len(extras) > 0 {
+		// An extra shard may stand in for the part with the per-layer embeddings. The engine reports any other gap.
+		parts = append(parts[:1], slices.DeleteFunc(parts[1:], isMissing)...)
+	}
+	return append(parts, extras...)
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, os.ErrNotExist)
 }
 
 // checkGGUF names the usual reasons why a file is not a model.

@@ -31,7 +31,12 @@ type ModelOptions struct {
 	// TensorPlaces are each "PATTERN=BUFFER": a tensor goes to the first whose regular expression is found in its name.
 	TensorPlaces []string
 
-	NoMmap, Mlock, DirectIO bool
+	// Shards are further files with tensors of the model. One that is named like a part of a split model is that part.
+	Shards []string
+	// LoadMode is "auto", the default, "none", "mmap", "mlock", "mmap+mlock" or "dio".
+	LoadMode string
+	// LazyMode says whether large lookup tables are read row by row as they are needed: "on", "off" or "auto", the default.
+	LazyMode string
 	// NoRepack leaves weights in the file's layout, and NoHost out of a GPU's pinned RAM.
 	NoRepack, NoHost bool
 	CheckTensors     bool
@@ -45,25 +50,38 @@ var splitModes = map[string]C.enum_llama_split_mode{
 	"none": C.LLAMA_SPLIT_MODE_NONE, "layer": C.LLAMA_SPLIT_MODE_LAYER, "row": C.LLAMA_SPLIT_MODE_ROW, "tensor": C.LLAMA_SPLIT_MODE_TENSOR,
 }
 
+var loadModes = map[string]C.enum_llama_load_mode{
+	"auto": C.LLAMA_LOAD_MODE_AUTO, "none": C.LLAMA_LOAD_MODE_NONE, "mmap": C.LLAMA_LOAD_MODE_MMAP,
+	"mlock": C.LLAMA_LOAD_MODE_MLOCK, "mmap+mlock": C.LLAMA_LOAD_MODE_MMAP_MLOCK, "dio": C.LLAMA_LOAD_MODE_DIRECT_IO,
+}
+
+var lazyModes = map[string]C.enum_llama_lazy_mode{"auto": C.LLAMA_LAZY_MODE_AUTO, "on": C.LLAMA_LAZY_MODE_ON, "off": C.LLAMA_LAZY_MODE_OFF}
+
 var numaStrategies = map[string]C.enum_ggml_numa_strategy{
 	"distribute": C.GGML_NUMA_STRATEGY_DISTRIBUTE, "isolate": C.GGML_NUMA_STRATEGY_ISOLATE, "numactl": C.GGML_NUMA_STRATEGY_NUMACTL,
 }
 
 const (
-	expertTensors = `\.ffn_(up|down|gate|gate_up)_(ch)?exps`
-	mostLayers    = 512
+	expertTensors   = `\.ffn_(up|down|gate|gate_up)_(ch)?exps`
+	denseFFNTensors = `\.ffn_(up|down|gate)\.`
+	mostLayers      = 512
 )
 
 // ExpertsOnCPU returns the entry of TensorPlaces that keeps the experts of the first layers in RAM.
-func ExpertsOnCPU(layers int) string {
+func ExpertsOnCPU(layers int) string { return firstLayersOnCPU(layers, expertTensors) }
+
+// DenseFFNOnCPU does the same for feed-forward weights that are not experts.
+func DenseFFNOnCPU(layers int) string { return firstLayersOnCPU(layers, denseFFNTensors) }
+
+func firstLayersOnCPU(layers int, tensors string) string {
 	if layers >= mostLayers {
-		return expertTensors + "=CPU"
+		return tensors + "=CPU"
 	}
 	var numbers []string
 	for i := range layers {
 		numbers = append(numbers, strconv.Itoa(i))
 	}
-	return `blk\.(` + strings.Join(numbers, "|") + ")" + expertTensors + "=CPU"
+	return `blk\.(` + strings.Join(numbers, "|") + ")" + tensors + "=CPU"
 }
 
 // Validate reports options that no model could take on this machine.
@@ -79,11 +97,14 @@ func (o ModelOptions) params(m *Model) (params C.struct_llama_model_params, err 
 	params = C.llama_model_default_params()
 	params.n_gpu_layers, params.vocab_only = C.int32_t(o.GPULayers), C.bool(o.VocabOnly)
 	params.use_extra_bufts, params.no_host, params.check_tensors = C.bool(!o.NoRepack), C.bool(o.NoHost), C.bool(o.CheckTensors)
-	C.shim_set_load_mode(&params, C.bool(!o.NoMmap), C.bool(o.Mlock), C.bool(o.DirectIO))
+	params.load_mode, params.lazy_mode = loadModes[cmp.Or(o.LoadMode, "auto")], lazyModes[cmp.Or(o.LazyMode, "auto")]
 	if m.overrides, err = parseOverrides(o.Overrides); len(m.overrides) > 0 {
 		params.kv_overrides = cArray(&m.arrays, m.overrides, override.c)
 	}
-	return params, cmp.Or(err, checkChoice("NUMA strategy", o.NUMA, numaStrategies), o.setDevices(&params, &m.arrays), o.setTensorPlaces(&params, &m.arrays))
+	return params, cmp.Or(
+		err, checkChoice("load mode", o.LoadMode, loadModes), checkChoice("lazy mode", o.LazyMode, lazyModes),
+		checkChoice("NUMA strategy", o.NUMA, numaStrategies), o.setDevices(&params, &m.arrays), o.setTensorPlaces(&params, &m.arrays),
+	)
 }
 
 func (o ModelOptions) setDevices(params *C.struct_llama_model_params, arrays *arena) error {

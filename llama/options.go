@@ -20,6 +20,9 @@ type ContextOptions struct {
 	// Size is the number of tokens in the KV pool that all sequences share.
 	Size      int
 	Sequences int
+	// SequenceLimit is the most tokens in one sequence. EqualShares keeps each to its share of the pool as well.
+	SequenceLimit int
+	EqualShares   bool
 	// BatchSize is the most tokens in one Decode.
 	BatchSize    int
 	Threads      int
@@ -35,8 +38,9 @@ type ContextOptions struct {
 	NoKVOffload bool
 	NoOpOffload bool
 	// NoWarmup lets Warm skip its token, where the recipes do not need it.
-	NoWarmup bool
-	Rope     Rope
+	NoWarmup    bool
+	Rope        Rope
+	ExpertCache ExpertCache
 	// Workers run steps of one token, and BatchWorkers all others.
 	Workers      Workers
 	BatchWorkers Workers
@@ -48,8 +52,11 @@ type ContextOptions struct {
 	WholeState bool
 }
 
+// DefaultSequences is llama-server's number of slots.
+const DefaultSequences = 4
+
 var kvTypes = map[string]C.enum_ggml_type{
-	"f32": C.GGML_TYPE_F32, "f16": C.GGML_TYPE_F16, "bf16": C.GGML_TYPE_BF16,
+	"f32": C.GGML_TYPE_F32, "f16": C.GGML_TYPE_F16, "bf16": C.GGML_TYPE_BF16, "f8_e4m3": C.GGML_TYPE_F8_E4M3,
 	"q8_0": C.GGML_TYPE_Q8_0, "q4_0": C.GGML_TYPE_Q4_0, "q4_1": C.GGML_TYPE_Q4_1,
 	"iq4_nl": C.GGML_TYPE_IQ4_NL, "q5_0": C.GGML_TYPE_Q5_0, "q5_1": C.GGML_TYPE_Q5_1,
 }
@@ -59,7 +66,7 @@ var flashAttentionModes = map[string]C.enum_llama_flash_attn_type{
 }
 
 func (o ContextOptions) withDefaults() ContextOptions {
-	o.Sequences = cmp.Or(o.Sequences, 4)
+	o.Sequences = cmp.Or(o.Sequences, DefaultSequences)
 	o.BatchSize = cmp.Or(o.BatchSize, 512)
 	o.Threads = cmp.Or(o.Threads, defaultThreads())
 	o.BatchThreads = cmp.Or(o.BatchThreads, o.Threads)
@@ -75,7 +82,7 @@ func (o ContextOptions) Validate() error {
 	err := cmp.Or(
 		checkChoice("KV cache type", o.KeyType, kvTypes), checkChoice("KV cache type", o.ValueType, kvTypes),
 		checkChoice("flash attention mode", o.FlashAttention, flashAttentionModes),
-		o.Rope.validate(), o.Workers.validate(), o.BatchWorkers.validate(),
+		o.Rope.validate(), o.ExpertCache.validate(), o.Workers.validate(), o.BatchWorkers.validate(),
 	)
 	maxSequences := int(C.llama_max_parallel_sequences()) - spareSequences
 	switch {
@@ -91,6 +98,15 @@ func (o ContextOptions) Validate() error {
 		return errors.New("the context or batch size is out of range")
 	}
 	return o.validatePooling()
+}
+
+// sequenceLimit rounds a share up as the engine rounds a buffer per sequence.
+func (o ContextOptions) sequenceLimit(poolSize int) int {
+	limit := min(poolSize, cmp.Or(o.SequenceLimit, poolSize))
+	if o.EqualShares {
+		return min(limit, roundUp(max(1, poolSize/o.Sequences)))
+	}
+	return limit
 }
 
 // checkChoice takes a key of choices, or "" for the default.
@@ -130,7 +146,7 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	}
 	bufferSize := int(C.llama_n_ctx_seq(c))
 	shape.PoolSize = int(C.llama_n_ctx(c))
-	shape.SequenceSize = min(bufferSize, m.longestSequence(options.Rope))
+	shape.SequenceSize = min(bufferSize, options.sequenceLimit(shape.PoolSize), m.longestSequence(options.Rope))
 	shape.Layout = m.layout(options, shape, bufferSize)
 	shape.BatchSize = min(options.BatchSize, int(C.llama_n_ubatch(c)))
 	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(context.memory))
@@ -149,10 +165,13 @@ var windowMessage = regexp.MustCompile(`creating +SWA KV cache`)
 // createContext also returns the part of the shape that is known beforehand, and the engine's log.
 func (m *Model) createContext(o ContextOptions) (c *C.struct_llama_context, shape Shape, log string, err error) {
 	shape = m.plannedShape(o)
+	if err := o.ExpertCache.checkModel(m); err != nil {
+		return nil, shape, "", err
+	}
 	params := contextParams(o, shape)
 	if m.architecture(o).separateBuffers {
 		// The engine divides the context among the sequences.
-		size := roundUp(cmp.Or(o.Size, m.trainedContext)) * o.Sequences
+		size := roundUp(o.sequenceLimit(cmp.Or(o.Size, m.trainedContext))) * o.Sequences
 		if size > math.MaxInt32 {
 			return nil, shape, "", errors.New("the context is too large to give one to each slot: lower -c or -np")
 		}
@@ -250,6 +269,7 @@ func contextParams(o ContextOptions, shape Shape) C.struct_llama_context_params 
 	params.offload_kqv, params.op_offload = C.bool(!o.NoKVOffload), C.bool(!o.NoOpOffload)
 	params.no_perf = true
 	o.Rope.apply(&params)
+	o.ExpertCache.apply(&params)
 	o.applyPooling(&params)
 	return params
 }

@@ -72,9 +72,9 @@ func TestOtherSettingsKeepTheLayoutAndLogits(t *testing.T) {
 	require.Equal(t, "k=f16 v=f16 flash=true", plain.shape.Layout)
 	want := plain.append(0, 0, plain.tokens)
 	for _, weights := range []ModelOptions{
-		{NoMmap: true, NoRepack: true, NoHost: true, CheckTensors: true},
-		{Mlock: true, Devices: []string{"none"}, SplitMode: "tensor"},
-		{DirectIO: true, GPULayers: 3, SplitMode: "none", TensorSplit: []float32{1, 2}},
+		{LoadMode: "none", LazyMode: "on", NoRepack: true, NoHost: true, CheckTensors: true},
+		{LoadMode: "mmap+mlock", Devices: []string{"none"}, SplitMode: "tensor"},
+		{LoadMode: "dio", GPULayers: 3, SplitMode: "none", TensorSplit: []float32{1, 2}},
 		{GPULayers: -1, TensorPlaces: []string{`blk\.(?=[0-2])\d\.ffn=CPU`, ExpertsOnCPU(3)}},
 	} {
 		b := benchWith(t, "dense", weights, ContextOptions{

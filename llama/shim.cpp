@@ -12,25 +12,6 @@
 
 namespace {
 
-// Newer engines have one load_mode in place of three switches.
-template <class Params>
-auto set_load_mode(Params &params, bool mmap, bool mlock, bool direct_io) -> decltype(void(params.use_mmap)) {
-    params.use_mmap = mmap;
-    params.use_mlock = mlock;
-    params.use_direct_io = direct_io;
-}
-
-template <class Params, class Mode = decltype(Params::load_mode)>
-void set_load_mode(Params &params, bool mmap, bool mlock, bool direct_io) {
-    if (direct_io) {
-        params.load_mode = Mode::LLAMA_LOAD_MODE_DIRECT_IO;
-    } else if (mlock) {
-        params.load_mode = mmap ? Mode::LLAMA_LOAD_MODE_MMAP_MLOCK : Mode::LLAMA_LOAD_MODE_MLOCK;
-    } else if (!mmap) {
-        params.load_mode = Mode::LLAMA_LOAD_MODE_NONE;
-    }
-}
-
 // The CPU backend may be a module, whose functions cannot be linked.
 template <class Function> Function cpu_function(const char *name) {
     ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
@@ -83,13 +64,9 @@ const ggml_backend_feature *shim_cpu_features(void) {
     return features ? features(ggml_backend_reg_by_name("CPU")) : nullptr;
 }
 
-void shim_set_load_mode(llama_model_params *params, bool mmap, bool mlock, bool direct_io) {
-    set_load_mode(*params, mmap, mlock, direct_io);
-}
-
-llama_model *shim_model_load(const char *path, llama_model_params params) {
+llama_model *shim_model_load(const char **paths, size_t n, llama_model_params params) {
     params.progress_callback = [](float, void *) { return true; };
-    return guarded<llama_model *>(nullptr, [&] { return llama_model_load_from_file(path, params); });
+    return guarded<llama_model *>(nullptr, [&] { return llama_model_load_from_splits(paths, n, params); });
 }
 
 gguf_context *shim_gguf_open(const char *path) {

@@ -15,8 +15,7 @@ extern "C" {
 void shim_init(const char *backend_dir);
 const struct ggml_backend_feature *shim_cpu_features(void);
 
-void shim_set_load_mode(struct llama_model_params *params, bool mmap, bool mlock, bool direct_io);
-struct llama_model *shim_model_load(const char *path, struct llama_model_params params);
+struct llama_model *shim_model_load(const char **paths, size_t n, struct llama_model_params params);
 // Reads the header of a GGUF file, or returns NULL.
 struct gguf_context *shim_gguf_open(const char *path);
 // Matches a tensor's name as the engine does. Returns 1, 0 or SHIM_THREW.

@@ -1,12 +1,10 @@
 package server
 
 import (
-	"cmp"
 	"io/fs"
 	"net/http"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,31 +12,6 @@ import (
 	"simmer/server/internal/page"
 	"simmer/server/internal/wire"
 )
-
-// sameOriginOnly matches the routes that show what other clients have sent, or touch their state.
-var sameOriginOnly = regexp.MustCompile(`^(/api)?(/v1)?/(cache|slots|responses/)`)
-
-// withCORS lets a page on any origin use the API, as llama-server does.
-func withCORS(next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		origin, header := r.Header.Get("Origin"), w.Header()
-		header.Add("Vary", "Origin")
-		private := sameOriginOnly.MatchString(r.URL.Path)
-		if private {
-			header.Set("Cross-Origin-Resource-Policy", "same-origin")
-		} else if origin != "" {
-			header.Set("Access-Control-Allow-Origin", origin)
-		}
-		if private || r.Method != http.MethodOptions {
-			next.ServeHTTP(w, r)
-			return
-		}
-		header.Set("Access-Control-Allow-Credentials", "true")
-		header.Set("Access-Control-Allow-Methods", "GET, POST")
-		// To a browser, * does not cover Authorization.
-		header.Set("Access-Control-Allow-Headers", cmp.Or(r.Header.Get("Access-Control-Request-Headers"), "*"))
-	}
-}
 
 func (s *Server) uiRoutes() []route {
 	if s.options.NoUI || s.options.StaticDir != "" {

@@ -64,7 +64,7 @@ func (s *Server) routes() http.Handler {
 	}
 	router.NotFoundHandler = s.withStaticFiles(refusal(http.StatusNotFound, "no such route"))
 	router.MethodNotAllowedHandler = refusal(http.StatusMethodNotAllowed, "wrong method for this route")
-	return underPrefix(s.options.Prefix, withCORS(s.guardPrivate(router)))
+	return underPrefix(s.options.Prefix, s.withCORS(s.guardPrivate(router)))
 }
 
 // underPrefix gives next the clean path below the prefix.

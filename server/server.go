@@ -23,6 +23,7 @@ type Options struct {
 	SharedCache bool
 	// AllowedHosts are public names under which a server without keys shows prompts.
 	AllowedHosts []string
+	CORS         CORS
 	// MaxRequests is the most requests that run or wait at once; 0 takes the default.
 	MaxRequests int
 	Log         *slog.Logger

@@ -44,6 +44,17 @@ func (s *Scheduler) planCheckpoints(slot *slot, from, fork int) {
 	if fork >= from+checkpointSlack {
 		s.addCheckpoint(slot, fork)
 	}
+	slot.checkpoints = spaceOut(slot.checkpoints, s.options.CheckpointSpacing)
+}
+
+// spaceOut keeps the last position however near it is, since the next turn resumes there.
+func spaceOut(positions []int, spacing int) (kept []int) {
+	for i, pos := range positions {
+		if i == 0 || i == len(positions)-1 || pos-kept[len(kept)-1] >= spacing {
+			kept = append(kept, pos)
+		}
+	}
+	return kept
 }
 
 // checkpointsPerRequest keeps one long prompt to a part of the budget.

@@ -16,6 +16,8 @@ type Drafting struct {
 	Model *llama.Drafter
 	// MaxTokens limits one draft. The default is 63 for n-grams and 16 for the model.
 	MaxTokens int
+	// MinModelTokens is the shortest draft of the model that is worth verifying.
+	MinModelTokens int
 	// CachedOnly spares requests with NoCache, so that they round the same way each time.
 	CachedOnly bool
 }
@@ -108,7 +110,7 @@ func (s *Scheduler) guessByModel(slot *slot, most int) {
 		var buffer [llama.DraftBatchSize]llama.Token
 		draft, err = model.Draft(slot.id, j.tokens, buffer[:most])
 		d.ledger.credit -= s.draftCost.inSteps(time.Since(start))
-		if d.byModel = len(draft) > 0 && err == nil; d.byModel {
+		if d.byModel = len(draft) >= max(1, s.options.Drafting.MinModelTokens) && err == nil; d.byModel {
 			d.guess.cut(0)
 			for _, token := range draft {
 				if !d.guess.add(token, d.ledger.chance()) {

@@ -21,6 +21,8 @@ type Options struct {
 	// Adapters are all that requests may use, for recomputing what another engine version stored under them.
 	Adapters []*llama.Adapter
 	Drafting Drafting
+	// CheckpointSpacing is the fewest tokens between the checkpoints that are planned for a prompt, but for its last.
+	CheckpointSpacing int
 	// NoIdleWork turns off Prepare, and the recomputing of what another engine version stored.
 	NoIdleWork bool
 	// OnDeviceLost, if set, is called when the engine has failed for good or hangs. It must not block.

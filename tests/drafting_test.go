@@ -48,6 +48,13 @@ func TestADraftModelKeepsGreedyOutput(t *testing.T) {
 	})
 }
 
+func TestADraftBelowTheLeastLengthIsDropped(t *testing.T) {
+	for least, drafts := range map[string]bool{"3": true, "4": false} {
+		server := startSmall(t, "--spec-type", "draft-simple", "-md", testkit.Model(t, "dense"), "--draft-p-min", "0", "--draft-max", "3", "--spec-draft-n-min", least)
+		require.Equal(t, drafts, greedyWithProbs(server, server.Text(1, 16), 30).Get("timings.draft_n").Int() > 0, least)
+	}
+}
+
 func TestAnUnfitDraftModelIsNamed(t *testing.T) {
 	for cause, flags := range map[string][]string{
 		"the draft model: its vocabulary has 49152 tokens": {"-md", testkit.Model(t, "trained")},

@@ -29,8 +29,10 @@ func requireSameGreedyReply(t *testing.T, reference, simmer *process, tokens int
 func TestRopeAndOverridesComputeWhatLlamaServerDoes(t *testing.T) {
 	for _, line := range []string{
 		"dense --rope-freq-base 500 --rope-freq-scale 0.5 --yarn-attn-factor 1.2",
-		"dense --rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 64 --yarn-ext-factor 0.5 --yarn-beta-fast 2 --yarn-beta-slow 0.1",
+		"dense --rope-scaling yarn --rope-scale 8 --yarn-orig-ctx 64 --yarn-ext-factor 0.5 --yarn-beta-fast 2 --yarn-beta-slow 0.1",
 		"yarn --rope-scaling none",
+		"dense --shard " + testkit.Shard(t, 1),
+		"dense -ctk f8_e4m3 -ctv f8_e4m3",
 		"hybrid --override-kv lfm2.rope.freq_base=float:50,tokenizer.ggml.add_bos_token=bool:true",
 		"swa --swa-full --override-kv gemma3.attention.sliding_window=int:32",
 	} {
@@ -60,6 +62,9 @@ func TestStoredStateServesOnlyItsOwnSettings(t *testing.T) {
 		{"", false},
 		{"--rope-scale 2", false},
 		{"--override-kv llama.rope.freq_base=float:50", false},
+		{"--shard " + testkit.Shard(t, 1), false},
+		{"-ctk f8_e4m3", false},
+		{"-ctk f8_e4m3 -lm dio", true},
 		{"--rope-freq-scale 0.5", true},
 		{"--no-mmap -ngl 0 --poll 0 --no-warmup", true},
 	} {
@@ -67,6 +72,18 @@ func TestStoredStateServesOnlyItsOwnSettings(t *testing.T) {
 		simmer := launch(t, simmerBinary(t), home, args)
 		require.Equal(t, run.warm, simmer.Call("/completion", greedyAfter(600)).Get("timings.cache_n").Int() > 0, run.flags)
 		simmer.stop(syscall.SIGTERM)
+	}
+}
+
+func TestASlotsContextIsLlamaServers(t *testing.T) {
+	for _, line := range []string{"-np 2 --kv-unified-per-slot 256", "-c 1024 -np 4 -no-kvu", "-c 512 -no-kvu"} {
+		args := strings.Fields(line + " -t 1 --no-warmup")
+		var outcomes [][]int64
+		for _, server := range []*process{startReference(t, "dense", args...), startSimmer(t, "dense", args...)} {
+			status, _ := server.Try("/completion", greedyAfter(300))
+			outcomes = append(outcomes, []int64{int64(status), server.Call("/props", nil).Get("default_generation_settings.n_ctx").Int()})
+		}
+		require.Equal(t, outcomes[0], outcomes[1], line)
 	}
 }
 

@@ -1,6 +1,9 @@
 package tests
 
 import (
+	"context"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"simmer/internal/testkit"
 	"simmer/llama"
@@ -89,6 +93,37 @@ func TestTheLogFlags(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, strings.HasPrefix(string(saved), "WARN "+notice+"\n"))
 	require.Contains(t, string(saved), "llama_model_loader")
+}
+
+func TestEachLineOfAJSONLogIsAnObject(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "log")
+	server := startSmall(t, "--log-jsonl", "-v", "--log-colors", "on", "--log-file", file, "--threads-http", "2")
+	server.stop(syscall.SIGTERM)
+	levels := map[string]string{}
+	for line := range strings.Lines(server.log.String()) {
+		require.True(t, gjson.Valid(line), line)
+		require.Equal(t, `["type","time","level","msg"]`, gjson.Get(line, "@keys").Raw)
+		word, _, _ := strings.Cut(gjson.Get(line, "msg").Str, " ")
+		levels[word] = gjson.Get(line, "level").Str
+	}
+	require.Subset(t, levels, map[string]string{"--threads-http": "warn", "listening": "info", "llama_model_loader:": "debug"})
+	saved, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.ElementsMatch(t, strings.Split(server.log.String(), "\n"), strings.Split(string(saved), "\n"))
+
+	failure, err := command(simmerBinary(t), t.TempDir(), "-m", "missing.gguf", "--port", "0", "--log-jsonl").Output()
+	require.Error(t, err)
+	require.Regexp(t, `"level":"error","msg":"[^\n]*missing.gguf`, string(failure))
+}
+
+func TestEachHostIsServed(t *testing.T) {
+	t.Chdir(t.TempDir()) // A socket's name must be short.
+	launch(t, simmerBinary(t), t.TempDir(), append([]string{"-m", testkit.Model(t, "dense"), "--host", "s.sock,127.0.0.1"}, small...))
+	client := http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", "s.sock") }}}
+	response, err := client.Get("http://localhost/health")
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	require.Equal(t, http.StatusOK, response.StatusCode)
 }
 
 func TestBashCompletesFlags(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 
 func cacheOptions(c *config, files slots.ModelFiles, statErr error) slots.Options {
 	options := slots.Options{RAMBytes: budget(c.ramMiB, defaultRAM), Model: files, NoIdleWork: c.serving.NoIdlePrefill, OnDeviceLost: fail}
+	options.CheckpointSpacing = c.checkpointSpacing
 	dir, err := c.resolveCacheDir()
 	options.Dir, options.DiskBytes = dir, budget(c.diskMiB, func() int64 { return defaultDisk(dir) })
 	if err := errors.Join(err, statErr); err != nil && options.DiskBytes > 0 {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"os"
+	"path/filepath"
 
 	"simmer/llama"
 	"simmer/server"
@@ -41,7 +43,7 @@ func (c *config) finish() error {
 	for i, stop := range c.serving.Stop {
 		c.serving.Stop[i] = c.unescape(stop)
 	}
-	return cmp.Or(c.checkSource(), c.settle(), c.settleDraft())
+	return cmp.Or(c.checkSource(), c.settle(), c.settleDraft(), c.settleMedia())
 }
 
 func (c *config) applySampling(s llama.Sampling) (llama.Sampling, error) {
@@ -51,4 +53,16 @@ func (c *config) applySampling(s llama.Sampling) (llama.Sampling, error) {
 		}
 	}
 	return s, s.Validate()
+}
+
+// unreadConfigNotices names the files from which llama-server would take flags, since one may hold its API key.
+func unreadConfigNotices(getenv func(string) string) (notices []string) {
+	own := cmp.Or(getenv("XDG_CONFIG_HOME"), filepath.Join(getenv("HOME"), ".config"))
+	for _, dir := range []string{"/etc", own} {
+		file := filepath.Join(dir, "llama.cpp", "config.ini")
+		if _, err := os.Stat(file); err == nil {
+			notices = append(notices, file+" is not read: give its settings as flags or variables")
+		}
+	}
+	return notices
 }

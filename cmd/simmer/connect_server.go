@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -42,7 +41,7 @@ func locate(c *config, given []string) (runningServer, error) {
 	if !utf8.ValidString(server.key) {
 		return server, errors.New("the API key is not UTF-8 text")
 	}
-	address := net.JoinHostPort(strings.Trim(c.host, "[]"), strconv.Itoa(c.port))
+	address := c.address()
 	if len(given) > 0 {
 		address = given[0]
 	}

@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
-	"strconv"
-	"strings"
 
 	checkup "simmer/cmd/simmer/internal/doctor"
 	"simmer/llama"
@@ -52,7 +49,7 @@ func runDoctor(ctx context.Context, args []string, getenv func(string) string, s
 	case target == "" && namesTemplate:
 		return examineTemplate(ctx, c, out)
 	case target == "":
-		return examineServer(ctx, net.JoinHostPort(strings.Trim(c.host, "[]"), strconv.Itoa(c.port)), c.server.APIKeys, out)
+		return examineServer(ctx, c.address(), c.server.APIKeys, out)
 	case isAddress(target) && namesTemplate:
 		return errors.New("a running server uses its own model and template: give either its URL or those")
 	case isAddress(target):

@@ -44,7 +44,7 @@ func drafting(c *config, m *loaded, model *llama.Model, pool *llama.Context) (_ 
 		}
 		return slots.Drafting{}, nil
 	}
-	options := slots.Drafting{NGrams: c.draft.usesNGrams(), MaxTokens: max(0, c.draft.maxTokens), CachedOnly: !asked}
+	options := slots.Drafting{NGrams: c.draft.usesNGrams(), MaxTokens: max(0, c.draft.maxTokens), MinModelTokens: c.draft.minTokens, CachedOnly: !asked}
 	var types []string
 	if options.NGrams {
 		types = append(types, "ngram-simple")

@@ -11,7 +11,8 @@ type cacheConfig struct {
 	cacheDir string
 	remote   slots.Remote
 	// ramMiB and diskMiB are nil for a size that suits the machine, and -1 for no limit.
-	ramMiB, diskMiB *int
+	ramMiB, diskMiB   *int
+	checkpointSpacing int
 }
 
 var cacheFlags = flagGroup{"Prompt cache", []flag{
@@ -23,6 +24,7 @@ var cacheFlags = flagGroup{"Prompt cache", []flag{
 	{"--cache-dir", "DIR", "SIMMER_CACHE_DIR", "folder of the disk tier (default: simmer in the user's cache folder)", path(func(c *config) *string { return &c.cacheDir })},
 	{"--cache-remote", "URL", "SIMMER_CACHE_REMOTE", "remote tier at s3://BUCKET/PREFIX, shared by replicas; takes the AWS_* variables and files", setRemote},
 	{"--whole-state", "", "SIMMER_WHOLE_STATE", "give each slot a KV buffer of its own and cache only whole sequences, as for an unknown architecture", toggle(func(c *config) *bool { return &c.context.WholeState }, true)},
+	{"-cms --checkpoint-min-step", "N", "LLAMA_ARG_CHECKPOINT_MIN_SPACING_NT", "fewest tokens between a prompt's checkpoints, on hybrid and sliding-window models; its last message always gets one (default: 0, as many as the tiers have room for)", integer(0, func(c *config) *int { return &c.checkpointSpacing })},
 	{"--no-idle-prefill", "", "SIMMER_NO_IDLE_PREFILL", "do not prefill ahead of requests", toggle(func(c *config) *bool { return &c.serving.NoIdlePrefill }, true)},
 }}
 

@@ -14,6 +14,7 @@ type draftConfig struct {
 	// isHead means that the draft model was given as a head for the served one, and cannot run by itself.
 	isHead    bool
 	maxTokens int
+	minTokens int
 	minChance float32
 	// model takes the flags of the draft model, as if it were the one to serve.
 	model *config
@@ -23,6 +24,8 @@ var draftFlags = flagGroup{"Speculative decoding", []flag{
 	{"--spec-type", "TYPES", "LLAMA_ARG_SPEC_TYPE", "none, or comma-separated: any of llama-server's ngram-* for drafts from the conversation, draft-simple for -md alone (default: both)", setDraftTypes},
 	{"--spec-default", "", "", "short for --spec-type ngram-mod", func(c *config, _ string) error { return setDraftTypes(c, "ngram-mod") }},
 	{"--spec-draft-n-max --draft --draft-n --draft-max", "N", "LLAMA_ARG_SPEC_DRAFT_N_MAX LLAMA_ARG_DRAFT_MAX", "most tokens in a draft; 0 is off (default: 63 from the conversation, 16 from a model)", integer(0, func(c *config) *int { return &c.draft.maxTokens })},
+	{"--spec-draft-n-min --draft-min --draft-n-min", "N", "LLAMA_ARG_SPEC_DRAFT_N_MIN LLAMA_ARG_DRAFT_MIN", "a model's draft of fewer tokens is dropped (default: 0)", integer(0, func(c *config) *int { return &c.draft.minTokens })},
+	{"--spec-draft-n-ubatch", "N", "LLAMA_ARG_SPEC_DRAFT_N_UBATCH", "-ub for the draft model (default: 0, as -ub)", integer(0, func(c *config) *int { return &c.draft.model.context.BatchSize })},
 	{"--spec-draft-p-min --draft-p-min", "X", "LLAMA_ARG_SPEC_DRAFT_P_MIN", "a model's draft ends before a token that it finds less likely (default: 0.75)", engineNumber(func(c *config) *float32 { return &c.draft.minChance })},
 	forDraftModel("-m", "--spec-draft-model -md --model-draft", "LLAMA_ARG_SPEC_DRAFT_MODEL"),
 	forDraftModel("-hf", "--spec-draft-hf -hfd -hfrd --hf-repo-draft", "LLAMA_ARG_SPEC_DRAFT_HF_REPO"),
@@ -47,7 +50,9 @@ var draftFlags = flagGroup{"Speculative decoding", []flag{
 }}
 
 func defaultDraftConfig() draftConfig {
-	return draftConfig{maxTokens: -1, minChance: 0.75, model: &config{engineConfig: defaultEngineConfig()}}
+	model := &config{engineConfig: defaultEngineConfig()}
+	model.context.BatchSize = 0 // that of the served model
+	return draftConfig{maxTokens: -1, minChance: 0.75, model: model}
 }
 
 // forDraftModel returns a flag that does for the draft model what another does for the one that is served.
@@ -61,6 +66,8 @@ func forDraftModel(like, names, variable string) flag {
 
 var draftTypes = []string{"none", "draft-simple", "ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"}
 
+var draftHeads = []string{"draft-eagle3", "draft-mtp", "draft-dflash", "draft-dflash2", "draft-dspark", "draft-lilicorr"}
+
 func setDraftTypes(c *config, value string) (err error) {
 	for _, name := range splitList(value) {
 		switch {
@@ -68,9 +75,9 @@ func setDraftTypes(c *config, value string) (err error) {
 			c.draft.types = []string{name}
 		case slices.Contains(draftTypes, name):
 			c.draft.types = append(c.draft.types, name)
-		case name == "draft-eagle3" || name == "draft-mtp":
+		case slices.Contains(draftHeads, name):
 			c.draft.isHead = true
-			err = notice(name + " is not in llama.cpp's public interface")
+			err = notice(name + " needs a draft head, which Simmer does not run")
 		default:
 			return errors.New("must be one or more of " + strings.Join(draftTypes, ", "))
 		}
@@ -95,6 +102,10 @@ func (c *config) settleDraft() error {
 	}
 	own, served := &c.draft.model.context, c.context
 	c.draft.model.hubToken, c.draft.model.offline = c.hubToken, c.offline
+	c.draft.model.loading, c.draft.model.logicalBatch = c.loading, c.logicalBatch
+	if c.draft.model.weights.Devices == nil {
+		c.draft.model.weights.Devices = c.weights.Devices
+	}
 	own.BatchThreads = cmp.Or(own.BatchThreads, own.Threads, served.BatchThreads)
 	own.Threads, own.FlashAttention = cmp.Or(own.Threads, served.Threads), served.FlashAttention
 	if own.Workers.CPUs == nil {

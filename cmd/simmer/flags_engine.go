@@ -15,6 +15,7 @@ type engineConfig struct {
 	weights      llama.ModelOptions
 	context      llama.ContextOptions
 	logicalBatch int
+	loading      loadSwitches
 	batchWorkers batchWorkerConfig
 	fit          llama.FitOptions
 	noFit        bool
@@ -33,6 +34,12 @@ func defaultEngineConfig() engineConfig {
 // settle resolves the flags that depend on each other, and checks them.
 func (c *engineConfig) settle() error {
 	c.context.BatchSize = min(c.context.BatchSize, c.logicalBatch)
+	c.weights.LoadMode = c.loading.mode()
+	// As in llama-server, an automatic number of slots always shares the pool.
+	c.context.EqualShares = c.context.EqualShares && c.context.Sequences > 0
+	if c.context.Size == 0 && !c.wholeContext {
+		c.context.Size = c.context.SequenceLimit * cmp.Or(c.context.Sequences, llama.DefaultSequences)
+	}
 	c.context.BatchWorkers = c.batchWorkers.over(c.context.Workers)
 	if c.wholeContext {
 		c.fit.LeastContext = math.MaxInt32
@@ -45,11 +52,13 @@ var engineFlags = flagGroup{"Engine", slices.Concat(contextFlags, threadFlags, r
 var contextFlags = []flag{
 	{"-c --ctx-size", "N", "LLAMA_ARG_CTX_SIZE", "tokens in the pool that all slots share; 0 is the model's context (default: that, or as much of it as fits)", setContextSize},
 	{"-np --parallel", "N", "LLAMA_ARG_N_PARALLEL", "slots (default: 4)", automatic(func(c *config) *int { return &c.context.Sequences })},
+	{"--kv-unified-per-slot", "N", "LLAMA_ARG_KV_UNIFIED_PER_SLOT", "most tokens of one request; without -c, the pool has that many for each slot (default: 0, the whole pool)", integer(0, func(c *config) *int { return &c.context.SequenceLimit })},
+	{"-kvu --kv-unified | -no-kvu --no-kv-unified", "", "LLAMA_ARG_KV_UNIFIED", "let one request use the whole pool (default), or with -np only a slot's share of it", toggle(func(c *config) *bool { return &c.context.EqualShares }, false)},
 	{"-b --batch-size", "N", "LLAMA_ARG_BATCH", "upper limit for -ub (default: 2048)", integer(1, func(c *config) *int { return &c.logicalBatch })},
 	{"-ub --ubatch-size", "N", "LLAMA_ARG_UBATCH", "tokens in one step (default: 512)", integer(1, func(c *config) *int { return &c.context.BatchSize })},
 	{"-fa --flash-attn", "[on|off|auto]", "LLAMA_ARG_FLASH_ATTN", "flash attention (default: auto)", setFlashAttention},
-	{"-ctk --cache-type-k", "TYPE", "LLAMA_ARG_CACHE_TYPE_K", "type of the K cache (default: f16)", text(func(c *config) *string { return &c.context.KeyType })},
-	{"-ctv --cache-type-v", "TYPE", "LLAMA_ARG_CACHE_TYPE_V", "type of the V cache (default: f16)", text(func(c *config) *string { return &c.context.ValueType })},
+	{"-ctk --cache-type-k", "TYPE", "LLAMA_ARG_CACHE_TYPE_K", "type of the K cache: f32, f16, bf16, f8_e4m3, q8_0, q5_1, q5_0, q4_1, q4_0 or iq4_nl (default: f16)", text(func(c *config) *string { return &c.context.KeyType })},
+	{"-ctv --cache-type-v", "TYPE", "LLAMA_ARG_CACHE_TYPE_V", "type of the V cache, likewise (default: f16)", text(func(c *config) *string { return &c.context.ValueType })},
 	{"--swa-full", "", "LLAMA_ARG_SWA_FULL", "give sliding-window layers as many cells as the pool", toggle(func(c *config) *bool { return &c.context.FullWindow }, true)},
 }
 
@@ -63,17 +72,6 @@ var ropeFlags = []flag{
 	{"--yarn-attn-factor", "X", "LLAMA_ARG_YARN_ATTN_FACTOR", "YaRN's scale for attention (default: -1, the model's)", yarnNumber(func(c *config) **float32 { return &c.context.Rope.YarnAttnFactor })},
 	{"--yarn-beta-slow", "X", "LLAMA_ARG_YARN_BETA_SLOW", "YaRN's high correction dimension (default: -1, the model's)", yarnNumber(func(c *config) **float32 { return &c.context.Rope.YarnBetaSlow })},
 	{"--yarn-beta-fast", "X", "LLAMA_ARG_YARN_BETA_FAST", "YaRN's low correction dimension (default: -1, the model's)", yarnNumber(func(c *config) **float32 { return &c.context.Rope.YarnBetaFast })},
-}
-
-var loadingFlags = []flag{
-	{"--mmap | --no-mmap", "", "LLAMA_ARG_MMAP", "map the model's file in place of reading it (default: on)", toggle(func(c *config) *bool { return &c.weights.NoMmap }, false)},
-	{"--mlock", "", "LLAMA_ARG_MLOCK", "keep the weights from being swapped out", toggle(func(c *config) *bool { return &c.weights.Mlock }, true)},
-	{"-dio --direct-io | -ndio --no-direct-io", "", "LLAMA_ARG_DIO", "read the model past the page cache, where possible (default: off)", toggle(func(c *config) *bool { return &c.weights.DirectIO }, true)},
-	{"--repack | -nr --no-repack", "", "LLAMA_ARG_REPACK", "rearrange weights for the CPU's kernels (default: on)", toggle(func(c *config) *bool { return &c.weights.NoRepack }, false)},
-	{"--no-host", "", "LLAMA_ARG_NO_HOST", "keep weights in RAM out of a GPU's pinned memory, so that they can be repacked", toggle(func(c *config) *bool { return &c.weights.NoHost }, true)},
-	{"--check-tensors", "", "", "refuse a model whose weights have invalid values", toggle(func(c *config) *bool { return &c.weights.CheckTensors }, true)},
-	{"--override-kv", "KEY=TYPE:VALUE,...", "", "replace values of the model's header; TYPE is int, float, bool or str", list(func(c *config) *[]string { return &c.weights.Overrides })},
-	{"--warmup | --no-warmup", "", "", "decode a token before serving (default: on)", toggle(func(c *config) *bool { return &c.context.NoWarmup }, false)},
 }
 
 func setContextSize(c *config, value string) (err error) {

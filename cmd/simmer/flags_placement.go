@@ -17,7 +17,10 @@ var placementFlags = []flag{
 	{"-mg --main-gpu", "INDEX", "LLAMA_ARG_MAIN_GPU", "the GPU for -sm none, or for the KV pool with -sm row (default: 0)", integer(-1, func(c *config) *int { return &c.weights.MainGPU })},
 	{"-ot --override-tensor", "REGEX=BUFFER,...", "LLAMA_ARG_OVERRIDE_TENSOR", "put the tensors whose names match in a buffer type, such as CPU or CUDA0", list(func(c *config) *[]string { return &c.weights.TensorPlaces })},
 	{"-cmoe --cpu-moe", "", "LLAMA_ARG_CPU_MOE", "keep the weights of all experts in RAM", setCPUExperts},
-	{"-ncmoe --n-cpu-moe", "N", "LLAMA_ARG_N_CPU_MOE", "keep the experts of the first N layers in RAM", setCPUExpertLayers},
+	{"-ncmoe --n-cpu-moe", "N", "LLAMA_ARG_N_CPU_MOE", "keep the experts of the first N layers in RAM", placeLayers(llama.ExpertsOnCPU)},
+	{"-ncffn --n-cpu-ffn", "N", "LLAMA_ARG_N_CPU_FFN", "keep the dense feed-forward weights of the first N layers in RAM", placeLayers(llama.DenseFFNOnCPU)},
+	{"--moe-cache-mib", "MiB", "LLAMA_ARG_MOE_CACHE_MIB", "cache on the GPUs for experts that are kept in RAM (default: 0, off)", mebibytes(func(c *config) *int64 { return &c.context.ExpertCache.Bytes })},
+	{"--moe-cache-cpu-share", "X", "LLAMA_ARG_MOE_CACHE_CPU_SHARE", "share of that cache's misses that the CPU computes once it is full, from 0 to 1 (default: 0)", engineNumber(func(c *config) *float32 { return &c.context.ExpertCache.CPUShare })},
 	{"-kvo --kv-offload | -nkvo --no-kv-offload", "", "LLAMA_ARG_KV_OFFLOAD", "keep each layer's KV state on its GPU (default: on)", toggle(func(c *config) *bool { return &c.context.NoKVOffload }, false)},
 	{"--op-offload | --no-op-offload", "", "", "let a GPU prefill with weights that are in RAM (default: on)", toggle(func(c *config) *bool { return &c.context.NoOpOffload }, false)},
 	{"-fit --fit", "[on|off]", "LLAMA_ARG_FIT", "choose an unset context and placement so that the model fits in memory (default: on)", toggle(func(c *config) *bool { return &c.noFit }, false)},
@@ -83,10 +86,12 @@ func setCPUExperts(c *config, value string) error {
 	return err
 }
 
-func setCPUExpertLayers(c *config, value string) error {
-	layers, err := parseInteger(value, 0)
-	if layers > 0 {
-		c.weights.TensorPlaces = append(c.weights.TensorPlaces, llama.ExpertsOnCPU(layers))
+func placeLayers(place func(layers int) string) setter {
+	return func(c *config, value string) error {
+		layers, err := parseInteger(value, 0)
+		if layers > 0 {
+			c.weights.TensorPlaces = append(c.weights.TensorPlaces, place(layers))
+		}
+		return err
 	}
-	return err
 }

@@ -47,7 +47,7 @@ func readReferenceFlags(t *testing.T) (flags []referenceFlag) {
 
 func TestEveryFlagOfLlamaServerIsAccountedFor(t *testing.T) {
 	flags, built := readReferenceFlags(t), 0
-	require.GreaterOrEqual(t, len(flags), 227)
+	require.GreaterOrEqual(t, len(flags), 267)
 	for _, want := range flags {
 		got, _ := findFlag(want.names[0])
 		if !assert.Subset(t, got.spellings(), want.names) {
@@ -62,7 +62,7 @@ func TestEveryFlagOfLlamaServerIsAccountedFor(t *testing.T) {
 		}
 	}
 	t.Logf("%d of %d flags are built", built, len(flags))
-	require.GreaterOrEqual(t, 100*built, 60*len(flags))
+	require.GreaterOrEqual(t, 100*built, 75*len(flags))
 }
 
 const flagReferenceIntroduction = `# Flags
@@ -75,6 +75,7 @@ Flags and variables are spelled as in llama-server. [Differences from llama-serv
 - A switch's variable is ~on~, ~true~, ~1~ or ~enabled~, or ~off~, ~false~, ~0~ or ~disabled~. If the switch has a ~--no-~ form,
   ~LLAMA_ARG_NO_X~ with any value turns it off, and wins over ~LLAMA_ARG_X~.
 - Of a repeated flag the last holds, but lists add up. An item of a list may contain commas inside double quotes.
+- Of a flag's several variables, the first that is set holds.
 - ~--ctx_size=4096~ is the same as ~--ctx-size 4096~.
 `
 

@@ -130,6 +130,14 @@ func integer(least int, field func(*config) *int) setter {
 	}
 }
 
+func mebibytes(field func(*config) *int64) setter {
+	return func(c *config, value string) error {
+		mib, err := parseInteger(value, 0)
+		*field(c) = int64(mib) << 20
+		return err
+	}
+}
+
 // automatic takes 0 and -1 for the default.
 func automatic(field func(*config) *int) setter {
 	return func(c *config, value string) error {

@@ -6,7 +6,7 @@ import (
 )
 
 var stateFlags = flagGroup{"Slots", []flag{
-	{"--slot-save-path", "DIR", "", "folder for saved slots; turns on POST /slots/ID (default: off)", setSlotDir},
+	{"--slot-save-path", "DIR", "LLAMA_ARG_SLOT_SAVE_PATH", "folder for saved slots; turns on POST /slots/ID (default: off)", setSlotDir},
 	{"--context-shift | --no-context-shift", "", "LLAMA_ARG_CONTEXT_SHIFT", "let a reply go on past a full context by dropping older tokens; approximate (default: off)", toggle(func(c *config) *bool { return &c.serving.ContextShift }, true)},
 	{"--keep", "N", "", "leading tokens that a context shift keeps; -1 is the prompt (default: 0)", integer(-1, func(c *config) *int { return &c.serving.Keep })},
 }}

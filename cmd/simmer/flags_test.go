@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"simmer/llama"
+	"simmer/server"
 )
 
 func parse(line string, env map[string]string) (*config, error) {
@@ -23,7 +24,7 @@ func TestALlamaServerCommandLine(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, llama.ContextOptions{Size: 4096, Threads: 3, BatchSize: 128, FlashAttention: "on", KeyType: "q8_0"}, c.context)
 	require.Equal(t, []string{"a", "b"}, c.serving.Names)
-	require.Equal(t, "127.0.0.1", c.host)
+	require.Equal(t, "127.0.0.1:8080", c.address())
 	require.Zero(t, budget(c.ramMiB, defaultRAM))
 	require.Positive(t, budget(c.diskMiB, func() int64 { return defaultDisk(filepath.Join(t.TempDir(), "not", "yet")) }))
 
@@ -67,16 +68,16 @@ func TestSwitchesAndTheirVariables(t *testing.T) {
 	}
 	c, err := parse("", map[string]string{"LLAMA_ARG_NO_HOST": "1", "LLAMA_ARG_BACKEND_SAMPLING": "0", "LLAMA_OFFLINE": "true"})
 	require.NoError(t, err)
-	require.Equal(t, []any{"127.0.0.1", true, 0}, []any{c.host, c.offline, len(c.notices)})
+	require.Equal(t, []any{[]string{"127.0.0.1"}, true, 0}, []any{c.hosts, c.offline, len(c.notices)})
 }
 
 func TestAFlagWithoutEffectGetsANotice(t *testing.T) {
-	c, err := parse("--draft-min 2 --no-ui-mcp-proxy --port 1", map[string]string{"LLAMA_ARG_PORT": "2", "LLAMA_ARG_KV_UNIFIED": "1"})
+	c, err := parse("--draft-p-split 0.2 --no-ui-mcp-proxy --no-agent --port 1", map[string]string{"LLAMA_ARG_PORT": "2", "LLAMA_ARG_CONT_BATCHING": "1"})
 	require.NoError(t, err)
 	require.Equal(t, []string{
 		"LLAMA_ARG_PORT has no effect: --port is on the command line",
-		"LLAMA_ARG_KV_UNIFIED has no effect: all slots always share one pool",
-		"--draft-min has no effect: the length of a draft follows from what it is measured to gain",
+		"LLAMA_ARG_CONT_BATCHING has no effect: batching is always continuous",
+		"--draft-p-split has no effect: the length of a draft follows from what it is measured to gain",
 	}, c.notices)
 }
 
@@ -110,6 +111,10 @@ func TestAKeyFileAsPeopleSaveIt(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"zero", "one", "t#w,o", "three"}, c.server.APIKeys)
 
+	c, err = parse("", map[string]string{"LLAMA_ARG_API_KEY_FILE": file})
+	require.NoError(t, err)
+	require.Equal(t, []string{"one", "t#w,o", "three"}, c.server.APIKeys)
+
 	require.NoError(t, os.WriteFile(file, []byte("# none yet\n"), 0o600))
 	_, err = parse("--api-key-file "+file, nil)
 	require.ErrorContains(t, err, "has no key")
@@ -117,29 +122,38 @@ func TestAKeyFileAsPeopleSaveIt(t *testing.T) {
 
 func TestBadFlagsAreNamed(t *testing.T) {
 	for line, cause := range map[string]string{
-		"--nonsense":                     "unknown flag --nonsense",
-		"--ctx-szie 1":                   "did you mean --ctx-size?",
-		"-ctx-size 1":                    "did you mean --ctx-size?",
-		"–model x":                       "did you mean --model?",
-		"--ctx 1":                        "did you mean --ctx-size?",
-		"--tools all":                    "--tools is not supported: the server runs no tools",
-		"--ui-mcp-proxy":                 "--ui-mcp-proxy is not supported",
-		"--control-vector-layer-range 1": "needs a value: START END",
-		"--offline=maybe":                "must be on or off",
-		"-hff a.gguf":                    "needs --hf-repo",
-		"-j {":                           "valid JSON",
-		"--host=":                        "must not be empty",
-		"model.gguf":                     "after -m",
-		"-c":                             "-c needs a value",
-		"-c 8k":                          `-c "8k": must be a whole number`,
-		"--temp 0,7":                     `--temp "0,7"`,
-		"--top-k 1.5":                    "whole number",
-		"--top-p 2":                      "top_p must be between",
-		"-ctk q9":                        `"q9"`,
-		"-ctv q8_0 -fa off":              "needs flash attention",
-		"-np 1000":                       "number of slots",
-		"--api-key ,":                    "must not be empty",
-		"--chat-template-file nope":      "no such file",
+		"--nonsense":                         "unknown flag --nonsense",
+		"--ctx-szie 1":                       "did you mean --ctx-size?",
+		"-ctx-size 1":                        "did you mean --ctx-size?",
+		"–model x":                           "did you mean --model?",
+		"--ctx 1":                            "did you mean --ctx-size?",
+		"--tools all":                        "--tools is not supported: the server runs no tools",
+		"--ui-mcp-proxy":                     "--ui-mcp-proxy is not supported",
+		"--control-vector-layer-range 1":     "needs a value: START END",
+		"--offline=maybe":                    "must be on or off",
+		"-hff a.gguf":                        "needs --hf-repo",
+		"-j {":                               "valid JSON",
+		"--host ,[]":                         "must not be empty",
+		"--agent":                            "--agent is not supported",
+		"--connect":                          "opens no tunnel",
+		"--video-fps 2":                      "video is not read",
+		"--spec-synth-len 3":                 "cannot be simulated",
+		"--cors-origins app.example":         "origins such as",
+		"--cors-origins https://a.example/x": "origins such as",
+		"--cors-origins https://*.example":   "origins such as",
+		"--cors-origins *,https://a.example": "origins such as",
+		"--host=":                            "must not be empty",
+		"model.gguf":                         "after -m",
+		"-c":                                 "-c needs a value",
+		"-c 8k":                              `-c "8k": must be a whole number`,
+		"--temp 0,7":                         `--temp "0,7"`,
+		"--top-k 1.5":                        "whole number",
+		"--top-p 2":                          "top_p must be between",
+		"-ctk q9":                            `"q9"`,
+		"-ctv q8_0 -fa off":                  "needs flash attention",
+		"-np 1000":                           "number of slots",
+		"--api-key ,":                        "must not be empty",
+		"--chat-template-file nope":          "no such file",
 	} {
 		_, err := parse(line, nil)
 		require.ErrorContains(t, err, cause, line)
@@ -177,10 +191,51 @@ func TestWhichDraftsTheFlagsAskFor(t *testing.T) {
 		"-md d.gguf --spec-type draft-mtp":    {true, false},
 		"-md d.gguf --spec-default --spec-type none": {false, false},
 		"--spec-type none --spec-type ngram-mod":     {true, false},
+		"-md d.gguf --spec-type draft-dflash":        {true, false},
 		"-md d.gguf --draft-max 0":                   {false, false},
 	} {
 		c, err := parse(line, nil)
 		require.NoError(t, err)
 		require.Equal(t, want, [2]bool{c.draft.usesNGrams(), c.draft.usesModel()}, line)
 	}
+}
+
+func TestARenamedVariableWinsOverItsOldName(t *testing.T) {
+	c, err := parse("", map[string]string{"LLAMA_ARG_LOG_FILE": "new", "LLAMA_LOG_FILE": "old", "LLAMA_LOG_VERBOSITY": "1", "LLAMA_ARG_NO_WEBUI": "1"})
+	require.NoError(t, err)
+	require.Equal(t, []any{"new", 1, true}, []any{c.log.file, c.log.verbosity, c.server.NoUI})
+}
+
+func TestFlagsThatOpenTheServerToOthers(t *testing.T) {
+	for line, want := range map[string]server.CORS{
+		"":                         {},
+		"--cors-origins localhost": {Restricted: true},
+		"--cors-origins=":          {Restricted: true},
+		"--cors-origins localhost --cors-origins *":                          {},
+		"--cors-origins https://A.example/,http://[::1]:3000":                {Restricted: true, Origins: []string{"https://a.example", "http://[::1]:3000"}},
+		"--cors-methods GET,DELETE --cors-headers X-A --no-cors-credentials": {Methods: []string{"GET", "DELETE"}, Headers: []string{"X-A"}, NoCredentials: true},
+	} {
+		c, err := parse(line, nil)
+		require.NoError(t, err)
+		require.Equal(t, want, c.server.CORS, line)
+	}
+	for line, hosts := range map[string][]string{
+		"": nil, "--media-allow-private-urls": {"*"}, "--media-allow-private-urls --media-hosts a": {"a"},
+	} {
+		c, err := parse(line, nil)
+		require.NoError(t, err)
+		require.Equal(t, hosts, c.serving.Media.Hosts, line)
+	}
+}
+
+func TestLlamaServersConfigFileGetsANotice(t *testing.T) {
+	home := t.TempDir()
+	file := filepath.Join(home, ".config", "llama.cpp", "config.ini")
+	notices := func() string {
+		return strings.Join(unreadConfigNotices(func(name string) string { return map[string]string{"HOME": home}[name] }), "\n")
+	}
+	require.NotContains(t, notices(), file)
+	require.NoError(t, os.MkdirAll(filepath.Dir(file), 0o700))
+	require.NoError(t, os.WriteFile(file, []byte("[*]\napi-key = k\n"), 0o600))
+	require.Contains(t, notices(), file+" is not read")
 }

@@ -14,15 +14,13 @@ func (r refusal) Error() string { return string(r) }
 func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
 
 // unbuilt holds the rest of llama-server's flags, by the notice or the refusal that they get.
-// A line has a flag's names, then the name of its value if it takes one, then its variable if it has one.
+// A line has a flag's names, then the name of its value if it takes one, then its variables.
 var unbuilt = []struct {
 	reason error
 	lines  string
 }{
 	{notice("the length of a draft follows from what it is measured to gain"), `
-		--spec-draft-n-min N LLAMA_ARG_SPEC_DRAFT_N_MIN
 		--spec-draft-p-split --draft-p-split X LLAMA_ARG_SPEC_DRAFT_P_SPLIT
-		--draft-min --draft-n-min N LLAMA_ARG_DRAFT_MIN
 		--spec-ngram-mod-n-min N
 		--spec-ngram-mod-n-max N
 		--spec-ngram-mod-n-match N
@@ -47,28 +45,48 @@ var unbuilt = []struct {
 	{notice("the cache finds the longest prefix wherever it is, and moves idle slots out by itself"), `
 		-sps --slot-prompt-similarity X
 		--cache-idle-slots | --no-cache-idle-slots LLAMA_ARG_CACHE_IDLE_SLOTS`},
-	{notice("all slots always share one pool"), `
-		-kvu --kv-unified | -no-kvu --no-kv-unified LLAMA_ARG_KV_UNIFIED`},
+	{notice("a draft is always the model's likeliest tokens, which changes no reply"), `
+		--spec-draft-sampling MODE LLAMA_ARG_SPEC_DRAFT_SAMPLING`},
+	{notice("images are encoded one at a time"), `
+		--mtmd-batch-max-tokens N LLAMA_ARG_MTMD_BATCH_MAX_TOKENS`},
+	{notice("prompts are never logged: /apply-template shows one, and /cache where two differ"), `
+		--log-prompts-dir DIR`},
 	{notice("llama.cpp no longer defragments"), `
 		-dt --defrag-thold X LLAMA_ARG_DEFRAG_THOLD`},
 	{notice("batching is always continuous"), `
 		-cb --cont-batching | -nocb --no-cont-batching LLAMA_ARG_CONT_BATCHING`},
 	{notice("sampling always runs on the CPU"), `
-		-bs --backend-sampling LLAMA_ARG_BACKEND_SAMPLING`},
+		-bs --backend-sampling LLAMA_ARG_BACKEND_SAMPLING
+		--spec-draft-backend-sampling | --no-spec-draft-backend-sampling LLAMA_ARG_SPEC_DRAFT_BACKEND_SAMPLING`},
 	{notice("replies always have timings"), `
 		--perf | --no-perf LLAMA_ARG_PERF`},
 	{notice("each connection has its own goroutine"), `
 		--threads-http N LLAMA_ARG_THREADS_HTTP`},
 	{notice("the chat page has no settings"), `
-		--ui-config JSON LLAMA_ARG_UI_CONFIG
-		--webui-config JSON LLAMA_ARG_WEBUI_CONFIG
-		--ui-config-file FILE LLAMA_ARG_UI_CONFIG_FILE
-		--webui-config-file FILE LLAMA_ARG_WEBUI_CONFIG_FILE`},
+		--ui-config --webui-config JSON LLAMA_ARG_UI_CONFIG LLAMA_ARG_WEBUI_CONFIG
+		--ui-config-file --webui-config-file FILE LLAMA_ARG_UI_CONFIG_FILE LLAMA_ARG_WEBUI_CONFIG_FILE`},
 	{refusal("the server runs no tools and proxies no MCP server: clients do that"), `
 		--tools NAMES LLAMA_ARG_TOOLS
-		--ui-mcp-proxy | --no-ui-mcp-proxy LLAMA_ARG_UI_MCP_PROXY
-		--webui-mcp-proxy | --no-webui-mcp-proxy LLAMA_ARG_WEBUI_MCP_PROXY`},
+		--tools-runtime RUNTIME LLAMA_ARG_TOOLS_RUNTIME
+		--allow-unauthenticated-tools LLAMA_ARG_ALLOW_UNAUTHENTICATED_TOOLS
+		-ag --agent | -no-ag --no-agent LLAMA_ARG_AGENT
+		--mcp-servers-config FILE LLAMA_ARG_MCP_SERVERS_CONFIG
+		--mcp-servers-json JSON LLAMA_ARG_MCP_SERVERS_JSON
+		--ui-mcp-proxy --webui-mcp-proxy | --no-ui-mcp-proxy --no-webui-mcp-proxy LLAMA_ARG_UI_MCP_PROXY LLAMA_ARG_WEBUI_MCP_PROXY
+		--ui-mcp-proxy-allow-private-urls LLAMA_ARG_UI_MCP_PROXY_ALLOW_PRIVATE_URLS`},
+	{refusal("the server opens no tunnel: listen with --host, behind a proxy or a VPN"), `
+		--connect LLAMA_ARG_CONNECT
+		--connect-code CODE LLAMA_ARG_CONNECT_CODE`},
+	{refusal("video is not read: send its frames as images"), `
+		--video-fps N LLAMA_ARG_VIDEO_FPS
+		--video-timestamp-interval N LLAMA_ARG_VIDEO_TIMESTAMP_INTERVAL
+		--video-ffmpeg-dir DIR LLAMA_ARG_VIDEO_FFMPEG_DIR`},
+	{refusal("drafts are always verified, so their acceptance cannot be simulated"), `
+		--spec-synth-len N LLAMA_ARG_SPEC_SYNTH_LEN
+		--spec-synth-rates RATES LLAMA_ARG_SPEC_SYNTH_RATES`},
 	{refusal("there is no text-to-speech"), `
+		--tts-lang LANGUAGE
+		--tts-voice VOICE
 		-mv --model-vocoder FILE
 		-hfv -hfrv --hf-repo-v REPO LLAMA_ARG_HF_REPO_V
 		-hffv --hf-file-v FILE LLAMA_ARG_HF_FILE_V
@@ -94,7 +112,7 @@ func readUnbuilt(reason error, lines string) (flags []flag) {
 			case word == "|" || word[0] == '-':
 				f.names = strings.TrimSpace(f.names + " " + word)
 			case strings.HasPrefix(word, "LLAMA_"):
-				f.variable = word
+				f.variable = strings.TrimSpace(f.variable + " " + word)
 			default:
 				f.value = word
 			}

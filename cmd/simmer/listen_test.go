@@ -18,25 +18,25 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func tryListening(t *testing.T, line string) (net.Listener, string, error) {
+func tryListening(t *testing.T, line string) ([]endpoint, error) {
 	c, err := parse(line, nil)
 	require.NoError(t, err)
-	listener, url, err := listen(c)
-	if err == nil {
-		t.Cleanup(func() { _ = listener.Close() })
+	endpoints, err := listen(c)
+	for _, e := range endpoints {
+		t.Cleanup(func() { _ = e.Close() })
 	}
-	return listener, url, err
+	return endpoints, err
 }
 
 // serveWith returns the URL of a web server with these flags.
 func serveWith(t *testing.T, line string, handler http.HandlerFunc) string {
-	listener, url, err := tryListening(t, "--port 0 "+line)
+	endpoints, err := tryListening(t, "--port 0 "+line)
 	require.NoError(t, err)
 	c, _ := parse(line, nil)
 	web := newWebServer(c, handler)
-	go func() { _ = web.Serve(listener) }()
+	go func() { _ = web.Serve(endpoints[0]) }()
 	t.Cleanup(func() { _ = web.Close() })
-	return url
+	return endpoints[0].url
 }
 
 func echo(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }
@@ -64,9 +64,9 @@ func TestHTTPS(t *testing.T) {
 	require.Contains(t, url, "https://")
 	require.Equal(t, "hello", post(t, lender.Client(), url, "hello"))
 
-	_, _, err = tryListening(t, "--port 0 --ssl-cert-file "+certFile)
+	_, err = tryListening(t, "--port 0 --ssl-cert-file "+certFile)
 	require.ErrorContains(t, err, "needs both")
-	_, _, err = tryListening(t, "--port 0 --ssl-cert-file "+keyFile+" --ssl-key-file "+certFile)
+	_, err = tryListening(t, "--port 0 --ssl-cert-file "+keyFile+" --ssl-key-file "+certFile)
 	require.ErrorContains(t, err, "switched")
 }
 
@@ -78,7 +78,7 @@ func TestAUnixSocket(t *testing.T) {
 	require.NoError(t, stale.Close())
 
 	require.Equal(t, "unix://s.sock", serveWith(t, "--host s.sock", echo))
-	_, _, err = tryListening(t, "--host s.sock")
+	_, err = tryListening(t, "--host s.sock")
 	require.ErrorContains(t, err, "in use")
 	client := &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", "s.sock")
@@ -86,18 +86,34 @@ func TestAUnixSocket(t *testing.T) {
 	require.Equal(t, "hello", post(t, client, "http://localhost", "hello"))
 
 	require.NoError(t, os.WriteFile("file.sock", nil, 0o600))
-	_, _, err = tryListening(t, "--host file.sock")
+	_, err = tryListening(t, "--host file.sock")
 	require.ErrorContains(t, err, "in use")
 	require.FileExists(t, "file.sock")
 }
 
-func TestReusePort(t *testing.T) {
-	first, _, err := tryListening(t, "--port 0 --reuse-port")
+func TestSeveralHostsShareAPortAndOpenTogether(t *testing.T) {
+	if probe, err := net.Listen("tcp6", "[::1]:0"); err != nil || probe.Close() != nil {
+		t.Skip("this machine has no IPv6")
+	}
+	t.Chdir(t.TempDir())
+	endpoints, err := tryListening(t, "--port 0 --host unused.sock --host s.sock,127.0.0.1,[::1],127.0.0.1")
 	require.NoError(t, err)
-	samePort := fmt.Sprint("--port ", first.Addr().(*net.TCPAddr).Port)
-	_, _, err = tryListening(t, samePort)
+	require.Len(t, endpoints, 3)
+	port := fmt.Sprint(endpoints[1].Addr().(*net.TCPAddr).Port)
+	require.Equal(t, []string{"unix://s.sock", "http://127.0.0.1:" + port, "http://[::1]:" + port}, []string{endpoints[0].url, endpoints[1].url, endpoints[2].url})
+
+	_, err = tryListening(t, "--host other.sock,::1 --port "+port)
 	require.ErrorContains(t, err, "in use")
-	_, _, err = tryListening(t, samePort+" --reuse-port")
+	require.NoFileExists(t, "other.sock")
+}
+
+func TestReusePort(t *testing.T) {
+	first, err := tryListening(t, "--port 0 --reuse-port")
+	require.NoError(t, err)
+	samePort := fmt.Sprint("--port ", first[0].Addr().(*net.TCPAddr).Port)
+	_, err = tryListening(t, samePort)
+	require.ErrorContains(t, err, "in use")
+	_, err = tryListening(t, samePort+" --reuse-port")
 	require.NoError(t, err)
 }
 

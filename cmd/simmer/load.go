@@ -46,7 +46,7 @@ func load(ctx context.Context, c *config) (_ *loaded, err error) {
 	if err != nil {
 		return nil, err
 	}
-	files, statErr := slots.StatModel(llama.ModelFiles(m.Path))
+	files, statErr := slots.StatModel(c.weights.Files(m.Path))
 	model, pool, err := openEngine(c, m.Path)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func load(ctx context.Context, c *config) (_ *loaded, err error) {
 		return nil, err
 	}
 	announceEngine()
-	logModel(m.Model, pool.Shape(), c.context.Size)
+	logModel(m.Model, pool.Shape(), c.context)
 	options := cacheOptions(c, files, statErr)
 	options.Drafting = drafts
 	for _, a := range m.Adapters {
@@ -78,9 +78,14 @@ func load(ctx context.Context, c *config) (_ *loaded, err error) {
 	return m, nil
 }
 
-func logModel(m server.Model, shape llama.Shape, askedSize int) {
+func logModel(m server.Model, shape llama.Shape, asked llama.ContextOptions) {
 	slog.Info("model "+m.Path, "type", m.Model.Info().Description, "pool", shape.PoolSize, "slots", shape.Sequences)
-	if askedSize > shape.SequenceSize {
+	switch {
+	case asked.SequenceLimit > shape.SequenceSize:
+		slog.Warn("--kv-unified-per-slot is more than the pool or the model gives a request", "tokens", shape.SequenceSize)
+	case asked.SequenceLimit > 0 || asked.EqualShares:
+		slog.Info("one request can use a part of the pool", "tokens", shape.SequenceSize)
+	case asked.Size > shape.SequenceSize:
 		slog.Warn("one request can use only the context that the model was trained on", "tokens", shape.SequenceSize)
 	}
 	if m.CacheReuse > 0 && !shape.CanShift {

@@ -22,6 +22,7 @@ type logConfig struct {
 	disabled           bool
 	file               string
 	prefix, timestamps bool
+	jsonl              bool
 	// colors is nil to colour a terminal alone.
 	colors *bool
 }
@@ -30,10 +31,11 @@ var defaultLogConfig = logConfig{verbosity: infoVerbosity, prefix: true, timesta
 
 var logFlags = flagGroup{"Log", []flag{
 	{"-v --verbose --log-verbose", "", "", "the same as -lv 4", func(c *config, _ string) error { c.log.verbosity = debugVerbosity; return nil }},
-	{"-lv --verbosity --log-verbosity", "N", "LLAMA_LOG_VERBOSITY", "0 nothing, 1 errors, 2 warnings, 3 information, 4 also llama.cpp's own log (default: 3)", integer(0, func(c *config) *int { return &c.log.verbosity })},
+	{"-lv --verbosity --log-verbosity", "N", "LLAMA_ARG_LOG_VERBOSITY LLAMA_LOG_VERBOSITY", "0 nothing, 1 errors, 2 warnings, 3 information, 4 or more also all of llama.cpp's own log (default: 3)", integer(0, func(c *config) *int { return &c.log.verbosity })},
 	{"--log-disable", "", "", "log nothing", toggle(func(c *config) *bool { return &c.log.disabled }, true)},
-	{"--log-file", "FILE", "LLAMA_LOG_FILE", "append the log to a file as well", path(func(c *config) *string { return &c.log.file })},
-	{"--log-colors", "[on|off|auto]", "LLAMA_LOG_COLORS", "colour warnings and errors (default: auto, on a terminal)", setLogColors},
+	{"--log-file", "FILE", "LLAMA_ARG_LOG_FILE LLAMA_LOG_FILE", "append the log to a file as well", path(func(c *config) *string { return &c.log.file })},
+	{"--log-jsonl | --no-log-jsonl", "", "LLAMA_ARG_LOG_JSONL", "log to standard output, as a JSON object on each line (default: off)", toggle(func(c *config) *bool { return &c.log.jsonl }, true)},
+	{"--log-colors", "[on|off|auto]", "LLAMA_ARG_LOG_COLORS LLAMA_LOG_COLORS", "colour warnings and errors (default: auto, on a terminal)", setLogColors},
 	{"--log-prefix | --no-log-prefix", "", "LLAMA_ARG_LOG_PREFIX", "begin each line with its time and level (default: on)", toggle(func(c *config) *bool { return &c.log.prefix }, true)},
 	{"--log-timestamps | --no-log-timestamps", "", "LLAMA_ARG_LOG_TIMESTAMPS", "put the time in that prefix (default: on)", toggle(func(c *config) *bool { return &c.log.timestamps }, true)},
 }}
@@ -64,14 +66,21 @@ func setUpLog(c *config) error {
 		if err != nil {
 			return fmt.Errorf("--log-file: %w", err)
 		}
-		out.file, lastWords = file, io.MultiWriter(os.Stderr, file)
+		out.file = file
+	}
+	var own, engine io.Writer = out, io.MultiWriter(os.Stderr, out.file)
+	lastWords = engine
+	if c.log.jsonl {
+		lines := io.MultiWriter(os.Stdout, out.file)
+		own, engine = jsonLog{lines, ""}, jsonLog{lines, "debug"}
+		lastWords = io.MultiWriter(os.Stderr, jsonLog{lines, "error"})
 	}
 	log.SetFlags(0)
-	log.SetOutput(out)
+	log.SetOutput(own)
 	// slog's levels are four apart.
 	slog.SetLogLoggerLevel(slog.LevelInfo + slog.Level(4*(infoVerbosity-min(out.verbosity, debugVerbosity))))
 	if out.verbosity >= debugVerbosity {
-		llama.SetLog(io.MultiWriter(os.Stderr, out.file))
+		llama.SetLog(engine)
 	}
 	for _, line := range c.notices {
 		slog.Warn(line)

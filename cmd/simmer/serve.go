@@ -37,6 +37,7 @@ func serve(ctx context.Context, args []string) error {
 	case c.printout() != nil:
 		return c.printout()()
 	}
+	c.notices = append(c.notices, unreadConfigNotices(os.Getenv)...)
 	if err := setUpLog(c); err != nil {
 		return err
 	}
@@ -44,14 +45,16 @@ func serve(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	listener, url, err := listen(c)
+	endpoints, err := listen(c)
 	if err != nil {
 		return err
 	}
 	c.server.MaxModels = c.maxModels()
 	handler := server.New(c.server)
 	web := newWebServer(c, handler)
-	go func() { fail(web.Serve(listener)) }()
+	for _, e := range endpoints {
+		go func() { fail(web.Serve(e)) }()
+	}
 
 	switch err := offerModels(ctx, handler, c, models); {
 	case ctx.Err() != nil:
@@ -59,7 +62,9 @@ func serve(ctx context.Context, args []string) error {
 	case err != nil:
 		return err
 	}
-	slog.Info("listening on " + url)
+	for _, e := range endpoints {
+		slog.Info("listening on " + e.url)
+	}
 	select {
 	case err = <-fatal:
 	case <-ctx.Done():

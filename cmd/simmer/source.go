@@ -20,15 +20,23 @@ type sourceConfig struct {
 
 var sourceFlags = flagGroup{"Model", []flag{
 	{"-m --model", "FILE", "LLAMA_ARG_MODEL", "GGUF file, or any part of a split one", path(func(c *config) *string { return &c.modelPath })},
+	{"--ple --shard", "FILES", "LLAMA_ARG_SHARD", "further GGUF files of the model, comma-separated: parts that lie elsewhere, or more tensors such as per-layer embeddings", addShards},
 	{"-hf -hfr --hf-repo", "REPO[:QUANT]", "LLAMA_ARG_HF_REPO", "model to download from Hugging Face", text(func(c *config) *string { return &c.hubRepo })},
 	{"-hff --hf-file", "FILE", "LLAMA_ARG_HF_FILE", "file of that repo, in place of a quant", text(func(c *config) *string { return &c.hubFile })},
 	{"-hft --hf-token", "TOKEN", "HF_TOKEN", "Hugging Face access token (default: that of hf auth login)", text(func(c *config) *string { return &c.hubToken })},
 	{"-mu --model-url", "URL", "LLAMA_ARG_MODEL_URL", "model to download, to the path of -m if there is one", text(func(c *config) *string { return &c.modelURL })},
-	{"--offline", "", "LLAMA_OFFLINE", "use only what is downloaded already", toggle(func(c *config) *bool { return &c.offline }, true)},
+	{"--offline", "", "LLAMA_ARG_OFFLINE LLAMA_OFFLINE", "use only what is downloaded already", toggle(func(c *config) *bool { return &c.offline }, true)},
 	{"-cl --cache-list", "", "", "print the models downloaded from Hugging Face", toggle(func(c *config) *bool { return &c.listCached }, true)},
 	{"-a --alias", "NAMES", "LLAMA_ARG_ALIAS", "the model's names in the API, comma-separated", list(func(c *config) *[]string { return &c.serving.Names })},
 	{"--tags", "TAGS", "LLAMA_ARG_TAGS", "tags to list with the model, comma-separated", list(func(c *config) *[]string { return &c.serving.Tags })},
 }}
+
+func addShards(c *config, value string) error {
+	for _, file := range splitList(value) {
+		c.weights.Shards = append(c.weights.Shards, expandHome(file))
+	}
+	return nil
+}
 
 func (c *sourceConfig) namesModel() bool { return cmp.Or(c.modelPath, c.hubRepo, c.modelURL) != "" }
 

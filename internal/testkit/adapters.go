@@ -42,6 +42,11 @@ func ControlVector(t testing.TB, width, seed uint64) string {
 	return writeGGUF(t, seed, tensors, "general.architecture", "controlvector")
 }
 
+// Shard writes a file with random biases, which the dense model lacks and takes.
+func Shard(t testing.TB, seed uint64) string {
+	return writeGGUF(t, seed, []tensor{{"blk.0.ffn_down.bias", []uint64{Width}}, {"blk.1.ffn_down.bias", []uint64{Width}}})
+}
+
 // writeGGUF takes metadata as keys and values in turn. Each tensor's size must be a multiple of 8.
 func writeGGUF(t testing.TB, seed uint64, tensors []tensor, metadata ...string) string {
 	const version, stringType, f32Type, alignment = uint32(3), uint32(8), uint32(0), 32
