@@ -108,6 +108,9 @@ func (o ModelOptions) gpus() []Device {
 	return slices.DeleteFunc(chosen, func(d Device) bool { return d.kind == C.GGML_BACKEND_DEVICE_TYPE_ACCEL })
 }
 
+// Offloads reports whether any layers would go to a device.
+func (o ModelOptions) Offloads() bool { return o.GPULayers != 0 && len(o.gpus()) > 0 }
+
 // bufferTypes are the places for a tensor, by name.
 func bufferTypes() map[string]C.ggml_backend_buffer_type_t {
 	types := map[string]C.ggml_backend_buffer_type_t{}

@@ -23,6 +23,8 @@ type Source struct {
 	Images     bool
 	// Check, which may be nil, fetches and examines the model before another is unloaded for it.
 	Check func(context.Context) error
+	// Fits, which may be nil, reports whether there is memory for the model beside those that are loaded.
+	Fits func(context.Context) bool
 	// Load returns the model with its scheduler running. The server closes that, and then calls free.
 	Load func(context.Context) (m Model, free func(), err error)
 	// Preload has the model loaded without a request.
@@ -113,6 +115,7 @@ func (s *Server) newServed(source Source) *served {
 		Load: m.load, Unload: m.unload, SleepAfter: source.SleepAfter,
 		Stop: func(ctx context.Context) error { return m.scheduler.Close(ctx) },
 	}
+	m.turns.Fits = source.Fits
 	if source.Check != nil {
 		m.turns.Check = func(ctx context.Context) error { return m.report(source.Check(ctx)) }
 	}

@@ -12,7 +12,7 @@ import (
 
 // openEngine loads the weights and makes their pool.
 func openEngine(c *config, path string) (*llama.Model, *llama.Context, error) {
-	weights, context, limits := c.weights, c.context, c.fit
+	weights, context, limits := c.weights, c.context, c.fitLimits()
 	context.Embeddings = c.serving.Embedding.Enabled
 	// First, so that the engine describes its devices before the model takes their memory.
 	limits.RAM = machineRAM()

@@ -10,6 +10,7 @@ type modelsConfig struct {
 	// max is nil for the default.
 	max          *int
 	sleepSeconds int
+	memoryMargin int64
 	// args and preload come from the preset of one model among several. args are shown in /models.
 	args    []string
 	preload bool
@@ -21,6 +22,7 @@ var modelsFlags = flagGroup{"Several models, and routes", []flag{
 	{"--models-dir", "DIR", "LLAMA_ARG_MODELS_DIR", "serve each GGUF file and each folder in DIR as a model, loaded on demand", path(func(c *config) *string { return &c.models.dir })},
 	{"--models-preset", "FILE", "LLAMA_ARG_MODELS_PRESET", "INI file with a section of flags for each model", path(func(c *config) *string { return &c.models.presets })},
 	{"--models-max", "N", "LLAMA_ARG_MODELS_MAX", "most models loaded at once; 0 is no limit (default: 4)", limit(func(c *config) **int { return &c.models.max })},
+	{"--models-memory-margin", "MiB", "LLAMA_ARG_MODELS_MEMORY_MARGIN", "unload models until the next one fits on the GPUs with this much left free on each (default: 0, off)", mebibytes(func(c *config) *int64 { return &c.models.memoryMargin })},
 	{"--models-autoload | --no-models-autoload", "", "LLAMA_ARG_MODELS_AUTOLOAD", "load a model when a request names it (default: on)", toggle(func(c *config) *bool { return &c.server.NoAutoload }, false)},
 	{"--sleep-idle-seconds", "N", "", "free a model's memory after N seconds without a request (default: -1, never)", setSleep},
 	{"--api-prefix", "PREFIX", "LLAMA_ARG_API_PREFIX", "path before every route, such as /llm", text(func(c *config) *string { return &c.server.Prefix })},

@@ -44,7 +44,7 @@ func offerModels(ctx context.Context, handler *server.Server, c *config, models 
 }
 
 func newSource(c *config) server.Source {
-	return server.Source{
+	source := server.Source{
 		SleepAfter: time.Duration(max(0, c.models.sleepSeconds)) * time.Second,
 		Load: func(ctx context.Context) (server.Model, func(), error) {
 			m, err := load(ctx, c)
@@ -54,6 +54,10 @@ func newSource(c *config) server.Source {
 			return m.Model, m.free, nil
 		},
 	}
+	if c.models.memoryMargin > 0 {
+		source.Fits = func(ctx context.Context) bool { return fitsOnDevices(ctx, c) }
+	}
+	return source
 }
 
 func namedSource(c *config) server.Source {
@@ -97,10 +101,6 @@ func configureModels(base *config, commandLine []string) (models []*config, err 
 	}
 	if preloads > places {
 		return nil, fmt.Errorf("%d models have load-on-startup, but --models-max is %d", preloads, places)
-	}
-	// The engine has one connection to each server, and no lock on it.
-	if places > 1 && slices.ContainsFunc(llama.Engine().Devices, func(d llama.Device) bool { return strings.HasPrefix(d.Name, "RPC") }) {
-		return nil, errors.New("--rpc serves one model at a time: add --models-max 1")
 	}
 	return models, nil
 }

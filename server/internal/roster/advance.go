@@ -64,7 +64,9 @@ func (r *Roster) place(m *Model) *Model {
 			others = append(others, other)
 		}
 	}
-	if r.max == 0 || len(others) < r.max {
+	if m.crowded {
+		others = slices.DeleteFunc(others, func(other *Model) bool { return other.phase != loaded })
+	} else if r.max == 0 || len(others) < r.max {
 		r.load(m)
 		return nil
 	}
@@ -115,7 +117,14 @@ func (r *Roster) check(m *Model) {
 
 func (r *Roster) load(m *Model) {
 	m.phase = loading
+	mustFit := m.Fits != nil && slices.ContainsFunc(r.models, func(other *Model) bool { return other.phase == loaded })
+	unloadsBefore := r.unloadCount
 	go func() {
+		if mustFit && !m.Fits(r.loads) {
+			// The answer is out of date if a model has begun to leave since.
+			r.change(func() { m.phase, m.crowded = absent, r.unloadCount == unloadsBefore })
+			return
+		}
 		err := m.Load(r.loads)
 		if err == nil && r.loads.Err() != nil {
 			m.Unload(r.unloads)
@@ -142,6 +151,10 @@ func (r *Roster) fail(m *Model, cause error) {
 
 func (r *Roster) unload(m *Model) {
 	m.phase = unloading
+	r.unloadCount++
+	for _, other := range r.models {
+		other.crowded = false
+	}
 	r.leaving.Go(func() {
 		m.Unload(r.unloads)
 		r.change(func() { m.phase = absent })

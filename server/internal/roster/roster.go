@@ -21,6 +21,8 @@ type Model struct {
 	Check  func(context.Context) error
 	Load   func(context.Context) error
 	Unload func(context.Context)
+	// Fits reports whether there is memory for the model beside those that are loaded. Alone, it is not asked. It may be nil.
+	Fits func(context.Context) bool
 	// Stop ends a loaded model's work when the roster closes. Requests may still hold it.
 	Stop func(context.Context) error
 	// SleepAfter is how long the model stays in memory without a request; 0 or less means for ever.
@@ -29,6 +31,8 @@ type Model struct {
 	phase phase
 	// checked is set from a Check that passed until a Load that fails.
 	checked bool
+	// crowded is set from a Fits that failed until any model is unloaded.
+	crowded bool
 	// asleep means that the model keeps its place while it is not in memory.
 	asleep bool
 	// dismissed means that the model goes once its requests have ended. It is then closed.
@@ -76,6 +80,8 @@ type Roster struct {
 	// queue is the requests that wait, oldest first.
 	queue  []*waiter
 	closed bool
+	// unloadCount is how many unloads have begun.
+	unloadCount int
 }
 
 type waiter struct {
