@@ -183,7 +183,7 @@ func (m *Model) createContext(o ContextOptions) (c *C.struct_llama_context, shap
 	}
 	log = record(func() { c = C.shim_context_new(m.c, params) })
 	if c == nil {
-		err = fmt.Errorf("cannot create the context, a smaller -c may fit: %w", takeEngineError())
+		err = explainContextFailure(takeEngineError())
 	}
 	return c, shape, log, err
 }
@@ -216,6 +216,14 @@ func (m *Model) mostOutputs(o ContextOptions) int {
 	}
 	// It sizes some buffers by its sequences, parking ones included.
 	return max(DraftBatchSize, 2*o.Sequences+spareSequences)
+}
+
+// explainContextFailure blames memory unless the engine refused a setting.
+func explainContextFailure(cause error) error {
+	if strings.Contains(cause.Error(), "not support") {
+		return fmt.Errorf("cannot create the context: %w", cause)
+	}
+	return fmt.Errorf("cannot create the context, a smaller -c may fit: %w", cause)
 }
 
 // layout names every option that changes the state. A default adds nothing, so that a new option keeps old files valid.

@@ -59,15 +59,19 @@ func TestArchitectures(t *testing.T) {
 }
 
 func generateModels(t *testing.T) []string {
+	if testkit.Full() {
+		return generateArchitectures(t)
+	}
+	return generateArchitectures(t, "--arch", oddArchitectures)
+}
+
+func generateArchitectures(t *testing.T, args ...string) []string {
 	generator := filepath.Join(os.Getenv("ENGINE_PREFIX"), "bin", "test-llama-archs")
 	if _, err := os.Stat(generator); err != nil {
 		t.Skip("this engine came without test-llama-archs")
 	}
 	dir := t.TempDir()
-	args := []string{"--out", dir, "--seed", "1"}
-	if !testkit.Full() {
-		args = append(args, "--arch", oddArchitectures)
-	}
+	args = append(args, "--out", dir, "--seed", "1")
 	output, err := exec.Command(generator, args...).CombinedOutput()
 	require.NoError(t, err, string(output))
 	models, err := filepath.Glob(filepath.Join(dir, "*.gguf"))

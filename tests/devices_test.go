@@ -97,14 +97,14 @@ func TestAnExpertCacheSaysWhatItLacks(t *testing.T) {
 	}
 }
 
-// generateModel returns a tiny model of one of the engine's architectures. kind is dense or moe.
-func generateModel(t *testing.T, architecture, kind string) string {
-	generator := filepath.Join(os.Getenv("ENGINE_PREFIX"), "bin", "test-llama-archs")
-	if _, err := os.Stat(generator); err != nil {
-		t.Skip("this engine came without test-llama-archs")
+func TestAnExpertCacheKeepsTheReply(t *testing.T) {
+	reply := func(args ...string) (tokens, log string) {
+		args = slices.Concat([]string{"--rpc", startDevice(t), "-m", generateArchitectures(t, "--arch", "^qwen3moe$")[0], "-v", "-cmoe"}, small, args)
+		server := launch(t, simmerBinary(t), t.TempDir(), args)
+		return server.Call("/completion", object{"prompt": []int{10, 11, 12}, "temperature": 0, "n_predict": 8, "return_tokens": true}).Get("tokens").Raw, server.log.String()
 	}
-	dir := t.TempDir()
-	output, err := exec.Command(generator, "--out", dir, "--seed", "1", "--arch", "^"+architecture+"$").CombinedOutput()
-	require.NoError(t, err, string(output))
-	return filepath.Join(dir, architecture+"-"+kind+".gguf")
+	want, _ := reply()
+	got, log := reply("--moe-cache-mib", "8", "--moe-cache-cpu-share", "0.5")
+	require.Regexp(t, `RPC0\S+ MoE cache size = +7\.\d+ MiB .* 50% of the misses`, log)
+	require.Equal(t, want, got)
 }

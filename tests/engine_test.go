@@ -87,6 +87,21 @@ func TestASlotsContextIsLlamaServers(t *testing.T) {
 	}
 }
 
+func TestLazyModeLeavesEmbeddingsInTheFile(t *testing.T) {
+	model := generateArchitectures(t, "--arch", "^gemma4$")[0]
+	for mode, lazy := range map[string]bool{"on": true, "auto": false} {
+		server := launch(t, simmerBinary(t), t.TempDir(), append([]string{"-m", model, "-v", "--lazy-mode", mode}, small...))
+		require.Equal(t, lazy, strings.Contains(server.log.String(), "lazy read enabled"), mode)
+	}
+}
+
+func TestACacheTypeThatAModelCannotTakeIsNamed(t *testing.T) {
+	model := generateArchitectures(t, "--arch", "^deepseek2$")[0]
+	output, err := command(simmerBinary(t), t.TempDir(), "-m", model, "--port", "0", "-ctk", "f8_e4m3", "-ctv", "f8_e4m3").CombinedOutput()
+	require.Error(t, err)
+	require.Regexp(t, "cannot create the context: .*FP8 cache is not supported", string(output))
+}
+
 func TestFitSaysWhatItChose(t *testing.T) {
 	const noRoom = "-t 1 -dev none --fit-target 2000000000 --fit-ctx 1000 "
 	for flags, pool := range map[string]int{"": 1024, "-c 2048": 2048, "-c 0": 131072, "--fit off": 131072} {
