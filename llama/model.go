@@ -53,7 +53,7 @@ func Load(path string, options ModelOptions) (*Model, error) {
 		slog.Warn("the model could not be locked in RAM: raise the limit that ulimit -l shows")
 	}
 	m.overrides, m.buffers = withoutIgnored(m.overrides, log), describeBuffers(log)
-	m.vocab = newVocab(C.llama_model_get_vocab(m.c))
+	m.vocab = newVocab(m)
 	return m, nil
 }
 

@@ -23,10 +23,18 @@ type Vocab struct {
 	c *C.struct_llama_vocab
 	// Copied once, so that a generated token costs no call into C.
 	entries []vocabEntry
-	// seams is nil if the tokenizer takes any text in one call.
-	seams *seams
-	gap   wordGap
+	// suppressed are the tokens that the model's header forbids it to write.
+	suppressed []Token
+	specials   *specialFinder
+	cutter     cutter
+	gap        wordGap
 }
+
+// tokenizerName is how the model's header names its tokenizer and pre-tokenizer.
+type tokenizerName struct{ model, pre string }
+
+// readsDNA reports whether text between tags, spaces included, is read as one sequence of bases.
+func (n tokenizerName) readsDNA() bool { return n.model == "hybriddna" }
 
 type vocabEntry struct {
 	piece          string
@@ -34,7 +42,8 @@ type vocabEntry struct {
 	endsGeneration bool
 }
 
-func newVocab(c *C.struct_llama_vocab) *Vocab {
+func newVocab(m *Model) *Vocab {
+	c := C.llama_model_get_vocab(m.c)
 	v := &Vocab{c: c, entries: make([]vocabEntry, C.llama_vocab_n_tokens(c))}
 	buffer := make([]C.char, 256)
 	for i := range v.entries {
@@ -50,10 +59,11 @@ func newVocab(c *C.struct_llama_vocab) *Vocab {
 			endsGeneration: bool(C.llama_vocab_is_eog(c, token)),
 		}
 	}
-	if C.llama_vocab_type(c) == C.LLAMA_VOCAB_TYPE_BPE {
-		v.seams = newSeams(v)
-	}
-	v.gap = v.findGap()
+	var count C.int32_t
+	suppressed := C.llama_vocab_get_suppress_tokens(c, &count)
+	v.suppressed = slices.Clone(unsafe.Slice((*Token)(suppressed), count))
+	tokenizer := tokenizerName{m.metadata("tokenizer.ggml.model"), m.metadata("tokenizer.ggml.pre")}
+	v.specials, v.cutter, v.gap = newSpecialFinder(v), newCutter(v, tokenizer), v.findGap(tokenizer)
 	return v
 }
 
@@ -144,27 +154,27 @@ func (v *Vocab) Tokenize(text string, options TokenizeOptions) ([]Token, error) 
 	if len(text) > math.MaxInt32/4 {
 		return nil, errors.New("the text is too long to tokenize")
 	}
-	if v.seams == nil || len(text) <= maxStretchBytes || v.seams.firstSection(text) == len(text) {
-		return v.tokenizeSection(text, options)
+	if len(text) <= portionBytes {
+		return v.tokenizeAtOnce(text, options)
 	}
 	var tokens []Token
-	for text != "" {
-		n := v.seams.firstSection(text)
-		more, err := v.tokenizeSection(text[:n], TokenizeOptions{ParseControl: options.ParseControl})
+	for portion := range v.portions(text, options.ParseControl) {
+		more, err := v.tokenizePortion(portion, options.ParseControl)
 		if err != nil {
 			return nil, err
 		}
-		tokens, text = append(tokens, more...), text[n:]
+		tokens = append(tokens, more...)
 	}
-	frame, err := v.tokenizeSection("", options)
+	frame, err := v.tokenizeAtOnce("", options)
 	opening := 0
-	if len(frame) > 0 && v.AddsBOS() {
+	// WordPiece opens with BOS whatever the header says.
+	if len(frame) > 0 && (v.AddsBOS() || v.Type() == C.LLAMA_VOCAB_TYPE_WPM) {
 		opening = 1
 	}
 	return slices.Concat(frame[:opening], tokens, frame[opening:]), err
 }
 
-func (v *Vocab) tokenizeSection(text string, options TokenizeOptions) ([]Token, error) {
+func (v *Vocab) tokenizeAtOnce(text string, options TokenizeOptions) ([]Token, error) {
 	tokens := make([]Token, len(text)+8)
 	for {
 		n := C.shim_tokenize(v.c, (*C.char)(unsafe.Pointer(unsafe.StringData(text))), C.int32_t(len(text)),

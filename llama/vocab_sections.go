@@ -55,8 +55,8 @@ func isLetter(char byte) bool { return 'a' <= char|0x20 && char|0x20 <= 'z' }
 
 // findGap relies on how these three tokenizers work: they only ever join neighbours into tokens of the
 // vocabulary, and what they do in a word does not depend on the words around it. Unigram weighs the whole text.
-func (v *Vocab) findGap() wordGap {
-	if !slices.Contains([]int{C.LLAMA_VOCAB_TYPE_BPE, C.LLAMA_VOCAB_TYPE_SPM, C.LLAMA_VOCAB_TYPE_WPM}, v.Type()) {
+func (v *Vocab) findGap(tokenizer tokenizerName) wordGap {
+	if tokenizer.readsDNA() || !slices.Contains([]int{C.LLAMA_VOCAB_TYPE_BPE, C.LLAMA_VOCAB_TYPE_SPM, C.LLAMA_VOCAB_TYPE_WPM}, v.Type()) {
 		return gapJoins
 	}
 	for token := range Token(v.Size()) {
@@ -66,7 +66,7 @@ func (v *Vocab) findGap() wordGap {
 	}
 	var failed bool
 	tokenize := func(text string) []Token {
-		tokens, err := v.tokenizeSection(text, TokenizeOptions{})
+		tokens, err := v.tokenizeAtOnce(text, TokenizeOptions{})
 		failed = failed || err != nil
 		return tokens
 	}

@@ -1,17 +1,12 @@
 package testkit
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
-
-	"github.com/stretchr/testify/require"
 )
 
 // Vocabulary is a file to load for its vocabulary alone, with overrides of its metadata.
@@ -29,12 +24,7 @@ func Vocabularies(t testing.TB, piece func(int32) string) []Vocabulary {
 	for _, pre := range []string{"qwen2", "qwen35", "llama3", "gpt-4o", "tekken", "deepseek-v3", "kimi-k2", "default"} {
 		all = append(all, Vocabulary{Name: pre, Path: Model(t, "trained"), Overrides: []string{"tokenizer.ggml.pre=str:" + pre}})
 	}
-	var words []string
-	for token := range int32(6000) {
-		if word := piece(token); utf8.ValidString(word) && word != "" && word[0] != '<' && !strings.Contains(word, "\x00") {
-			words = append(words, strings.ReplaceAll(word, " ", "▁"))
-		}
-	}
+	words := firstWords(piece)
 	plain := writeSentencePiece(t, words, "<think>")
 	return append(all,
 		Vocabulary{Name: "sentencepiece", Path: plain},
@@ -48,6 +38,15 @@ func Vocabularies(t testing.TB, piece func(int32) string) []Vocabulary {
 	)
 }
 
+func firstWords(piece func(int32) string) (words []string) {
+	for token := range int32(6000) {
+		if word := piece(token); utf8.ValidString(word) && word != "" && word[0] != '<' && !strings.Contains(word, "\x00") {
+			words = append(words, strings.ReplaceAll(word, " ", "▁"))
+		}
+	}
+	return words
+}
+
 // writeSentencePiece ranks words by their order, as scores and as merges.
 func writeSentencePiece(t testing.TB, words []string, userDefined string) string {
 	const normal, unknown, control, defined, byteKind = 1, 2, 3, 4, 6
@@ -59,6 +58,9 @@ func writeSentencePiece(t testing.TB, words []string, userDefined string) string
 	var merges []string
 	known := map[string]bool{}
 	for _, word := range words {
+		if word == userDefined {
+			continue
+		}
 		for at := range word {
 			if known[word[:at]] && known[word[at:]] && !strings.Contains(word, "\n") {
 				merges = append(merges, word[:at]+" "+word[at:])
@@ -70,33 +72,52 @@ func writeSentencePiece(t testing.TB, words []string, userDefined string) string
 	for i := range scores {
 		scores[i] = -float32(i)
 	}
+	return WriteGGUF(t, Header{
+		"general.architecture": "llama", "tokenizer.ggml.model": "llama", "tokenizer.ggml.bos_token_id": uint32(1),
+		"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.merges": merges, "tokenizer.ggml.token_type": kinds, "tokenizer.ggml.scores": scores,
+	}, nil)
+}
 
-	const version, keys, u32Type, i32Type, f32Type, stringType, arrayType = uint32(3), uint64(7), uint32(4), uint32(5), uint32(6), uint32(8), uint32(9)
-	file := []byte("GGUF")
-	for _, value := range slices.Concat(
-		[]any{version, uint64(0), keys, "general.architecture", stringType, "llama", "tokenizer.ggml.model", stringType, "llama"},
-		[]any{"tokenizer.ggml.bos_token_id", u32Type, uint32(1)},
-		[]any{"tokenizer.ggml.tokens", arrayType, stringType, uint64(len(tokens)), tokens},
-		[]any{"tokenizer.ggml.merges", arrayType, stringType, uint64(len(merges)), merges},
-		[]any{"tokenizer.ggml.token_type", arrayType, i32Type, uint64(len(kinds)), kinds},
-		[]any{"tokenizer.ggml.scores", arrayType, f32Type, uint64(len(scores)), scores},
-	) {
-		if text, ok := value.(string); ok {
-			value = []string{text}
-		}
-		if texts, ok := value.([]string); ok {
-			for _, text := range texts {
-				file = append(binary.LittleEndian.AppendUint64(file, uint64(len(text))), text...)
-			}
-			continue
-		}
-		var err error
-		file, err = binary.Append(file, binary.LittleEndian, value)
-		require.NoError(t, err)
+// RareVocabularies returns the ways of tokenizing that Vocabularies leaves out, but for the pre-tokenizers.
+func RareVocabularies(t testing.TB, piece func(int32) string) []Vocabulary {
+	words := firstWords(piece)
+	plain, indented := writeSentencePiece(t, words, "<think>"), writeSentencePiece(t, words, "\t\t")
+	as := func(model string) string { return "tokenizer.ggml.model=str:" + model }
+	return []Vocabulary{
+		{Name: "special tabs", Path: indented},
+		{Name: "metaspace", Path: plain, Overrides: []string{as("gemma4"), "tokenizer.ggml.metaspace.prepend_scheme=str:first"}},
+		{Name: "mmbert", Path: plain, Overrides: []string{as("gpt2"), "tokenizer.ggml.pre=str:mmbert"}},
+		{Name: "whitespace", Path: Model(t, "dense"), Overrides: []string{as("whitespace"), "tokenizer.ggml.pre=str:whitespace"}},
+		{Name: "composing unigram", Path: plain, Overrides: []string{as("t5"), "tokenizer.ggml.normalizer.nfc=bool:true"}, Whole: true},
+		{Name: "plamo2", Path: plain, Overrides: []string{as("plamo2")}, Whole: true},
+		{Name: "plamo3", Path: plain, Overrides: []string{as("plamo3")}, Whole: true},
+		{Name: "hashing", Path: plain, Overrides: []string{as("test")}, Whole: true},
+		{Name: "rwkv", Path: writeRWKV(t), Whole: true},
+		{Name: "dna", Path: writeDNA(t), Whole: true},
 	}
-	path := filepath.Join(t.TempDir(), "vocabulary.gguf")
-	require.NoError(t, os.WriteFile(path, file, 0o600))
-	return path
+}
+
+func writeRWKV(t testing.TB) string {
+	tokens := []string{"<s>", "the", " the", "word"}
+	for char := range 256 {
+		tokens = append(tokens, fmt.Sprintf(`\x%02x`, char))
+	}
+	return WriteGGUF(t, Header{"general.architecture": "llama", "tokenizer.ggml.model": "rwkv", "tokenizer.ggml.tokens": tokens}, nil)
+}
+
+// writeDNA knows ASCII, and each turn of six bases of "ACGTT".
+func writeDNA(t testing.TB) string {
+	tokens := []string{"Ġ", "Ċ", "th", "<dna>", "</dna>", "<oov>"}
+	for char := '!'; char <= '~'; char++ {
+		tokens = append(tokens, string(char))
+	}
+	for turn := range 5 {
+		tokens = append(tokens, "ACGTTACGTT"[turn:][:6]+"\uE000")
+	}
+	return WriteGGUF(t, Header{
+		"general.architecture": "llama", "tokenizer.ggml.model": "hybriddna", "tokenizer.ggml.pre": "qwen2",
+		"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.merges": []string{"t h"},
+	}, nil)
 }
 
 var awkward = []string{
