@@ -22,8 +22,10 @@ type Drafter struct {
 	minChance float64
 	// shared is how many tokens both vocabularies have.
 	shared int
-	window int
-	seqs   []draftSequence
+	// suppressed are those of them that either model must not write.
+	suppressed []Token
+	window     int
+	seqs       []draftSequence
 }
 
 // draftSequence holds the tokens of a conversation from start on.
@@ -56,9 +58,11 @@ func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance fl
 		context.Close()
 		return nil, errors.New("its architecture cannot take a draft back")
 	}
+	shared := min(m.vocab.Size(), target.vocab.Size())
 	return &Drafter{
-		context: context, minChance: minChance, shared: min(m.vocab.Size(), target.vocab.Size()),
-		window: min(window, context.shape.SequenceSize), seqs: make([]draftSequence, shape.Sequences),
+		context: context, minChance: minChance, shared: shared,
+		suppressed: slices.DeleteFunc(slices.Concat(m.vocab.suppressed, target.vocab.suppressed), func(t Token) bool { return int(t) >= shared }),
+		window:     min(window, context.shape.SequenceSize), seqs: make([]draftSequence, shape.Sequences),
 	}, nil
 }
 
@@ -130,8 +134,12 @@ func (d *Drafter) Draft(seq int, conversation, draft []Token) ([]Token, error) {
 				break
 			}
 		}
+		logits := d.context.Logits(0)[:d.shared]
+		for _, token := range d.suppressed {
+			logits[token] = ban
+		}
 		var chance float64
-		if draft[n], chance = likeliest(d.context.Logits(0)[:d.shared]); chance < d.minChance || math.IsNaN(chance) {
+		if draft[n], chance = likeliest(logits); chance < d.minChance || math.IsNaN(chance) {
 			break
 		}
 	}

@@ -84,6 +84,26 @@ func TestAModelDraftsItsOwnGreedyTokens(t *testing.T) {
 	})
 }
 
+func TestNoSuppressedTokenIsDrafted(t *testing.T) {
+	conversation := testkit.Tokens(testkit.Rand(1), 20)
+	first := func(draftModel, model *Model) Token {
+		target, err := model.NewContext(ContextOptions{Size: 256, Threads: 1})
+		require.NoError(t, err)
+		defer target.Close()
+		drafter, err := draftModel.NewDrafter(target, ContextOptions{Threads: 1}, 0)
+		require.NoError(t, err)
+		defer drafter.Close()
+		draft, err := drafter.Draft(0, conversation, make([]Token, 1))
+		require.NoError(t, err)
+		return draft[0]
+	}
+	plain := loadModel(t, "dense")
+	best := first(plain, plain)
+	suppressing := loadSuppressing(t, "dense", best)
+	require.NotEqual(t, best, first(plain, suppressing))
+	require.NotEqual(t, best, first(suppressing, plain))
+}
+
 func TestADraftModelNeedsTheSameVocabulary(t *testing.T) {
 	_, err := loadModel(t, "trained").NewDrafter(newBench(t, "dense").Context, ContextOptions{}, 0)
 	require.ErrorContains(t, err, "its vocabulary has 49152 tokens")

@@ -45,6 +45,9 @@ func (v *Vocab) NewSampler(s Sampling, prompt []Token, contextSize int) (*Sample
 	if err := errors.Join(err, s.Validate(), v.Check(prompt)); err != nil {
 		return nil, err
 	}
+	if slices.Contains(shapingSamplers(s), "infill") && v.EOS() == NoToken && C.llama_vocab_eot(v.c) == C.LLAMA_TOKEN_NULL {
+		return nil, errors.New("the infill sampler needs a model with a token that ends the text")
+	}
 	for _, lastN := range []*int32{&s.RepeatLastN, &s.DryPenaltyLastN} {
 		if *lastN < 0 || int(*lastN) > contextSize {
 			*lastN = int32(contextSize)

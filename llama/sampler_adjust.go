@@ -104,6 +104,9 @@ func (v *Vocab) biases(s Sampling) (map[Token]float32, error) {
 			biases[Token(token)] = ban
 		}
 	}
+	for _, token := range v.suppressed {
+		biases[token] = ban
+	}
 	banned := 0
 	for _, bias := range biases {
 		if bias == ban {
@@ -111,7 +114,7 @@ func (v *Vocab) biases(s Sampling) (map[Token]float32, error) {
 		}
 	}
 	if banned == v.Size() {
-		return nil, errors.New("logit_bias bans every token")
+		return nil, errors.New("logit_bias bans every token that the model may write")
 	}
 	return biases, nil
 }

@@ -35,6 +35,7 @@ var samplerStages = map[string]func(Sampling, *Vocab) stage{
 	"temperature": func(s Sampling, _ *Vocab) stage {
 		return C.llama_sampler_init_temp_ext(C.float(s.Temperature), C.float(s.DynatempRange), C.float(s.DynatempExponent))
 	},
+	"infill": func(_ Sampling, v *Vocab) stage { return C.llama_sampler_init_infill(v.c) },
 	"adaptive_p": func(s Sampling, _ *Vocab) stage {
 		return C.llama_sampler_init_adaptive_p(C.float(s.AdaptiveTarget), C.float(s.AdaptiveDecay), C.uint32_t(s.Seed))
 	},

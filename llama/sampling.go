@@ -57,7 +57,7 @@ func DefaultSampling() Sampling {
 		Seed: RandomSeed, Temperature: 0.8, DynatempExponent: 1,
 		TopK: 40, TopP: 0.95, MinP: 0.05, TopNSigma: -1, XTCThreshold: 0.1, TypicalP: 1,
 		RepeatLastN: 64, RepeatPenalty: 1,
-		DryBase: 1.75, DryAllowedLength: 2, DryPenaltyLastN: -1, DryBreakers: []string{"\n", ":", `"`, "*"},
+		DryBase: 1.75, DryAllowedLength: 2, DryPenaltyLastN: 64, DryBreakers: []string{"\n", ":", `"`, "*"},
 		AdaptiveTarget: -1, AdaptiveDecay: 0.9, MirostatTau: 5, MirostatEta: 0.1,
 		Samplers: []string{"penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"},
 	}
@@ -144,13 +144,30 @@ func (s Sampling) Validate() error {
 			return errors.New(rule.text)
 		}
 	}
-	_, err := ParseSamplers(s.Samplers)
+	names, err := ParseSamplers(s.Samplers)
+	if at := slices.Index(names, "infill"); at >= 0 && s.Mirostat == 0 {
+		return s.validateInfill(names[:at])
+	}
 	return err
+}
+
+// maxInfillTopK bounds the work of the infill sampler, which compares each token that it is shown with every other.
+const maxInfillTopK = 256
+
+func (s Sampling) validateInfill(earlierSamplers []string) error {
+	if !slices.Contains(earlierSamplers, "top_k") || s.TopK < 1 || s.TopK > maxInfillTopK {
+		return fmt.Errorf("the infill sampler must come after top_k, with a top_k between 1 and %d", maxInfillTopK)
+	}
+	if s.Grammar != "" {
+		return errors.New("the infill sampler cannot be used with a grammar, since it may end the reply anywhere")
+	}
+	return nil
 }
 
 var samplerAliases = map[string]string{
 	"e": "penalties", "d": "dry", "s": "top_n_sigma", "k": "top_k", "y": "typ_p", "p": "top_p", "m": "min_p",
-	"x": "xtc", "t": "temperature", "a": "adaptive_p",
+	"x": "xtc", "t": "temperature", "a": "adaptive_p", "i": "infill",
+	"topk": "top_k", "topp": "top_p", "minp": "min_p", "typp": "typ_p", "topnsigma": "top_n_sigma", "adaptivep": "adaptive_p",
 	"temp": "temperature", "nucleus": "top_p", "typ": "typ_p", "typical": "typ_p", "typical_p": "typ_p",
 }
 

@@ -106,10 +106,18 @@ func randomSampling(random *rand.Rand, vocabSize int) Sampling {
 func TestPicksAreThoseOfThePlainChain(t *testing.T) {
 	small := loadModel(t, "dense").Vocab()
 	shortened := map[cut]int{}
-	for seed := range uint64(1200) {
+	seeds := 300
+	if testkit.Full() {
+		seeds = 1200
+	}
+	for seed := range uint64(seeds) {
 		random, vocab := testkit.Rand(seed), small
 		if seed%40 == 0 {
 			vocab = widened(small, 50_001)
+		}
+		if seed%5 == 2 {
+			suppressing := *vocab
+			suppressing.suppressed, vocab = append(testkit.Tokens(testkit.Rand(seed), 200), 306, 310), &suppressing
 		}
 		s := randomSampling(random, vocab.Size())
 		// With a grammar, Mirostat does not follow llama-server.
@@ -130,6 +138,7 @@ func TestPicksAreThoseOfThePlainChain(t *testing.T) {
 			require.Equal(t, want, got, "seed %d, step %d: %+v", seed, step, s)
 			require.True(t, maps.Equal(maps.Collect(plain.Chances()), maps.Collect(sampler.Chances())), "seed %d, step %d: %+v", seed, step, s)
 			require.True(t, slices.Equal(original, logits))
+			require.NotContains(t, vocab.suppressed, got, "seed %d", seed)
 			if sampler.offered < vocab.Size()/4 {
 				shortened[sampler.shortlister.cut]++
 			}
@@ -141,7 +150,7 @@ func TestPicksAreThoseOfThePlainChain(t *testing.T) {
 		plain.Close()
 	}
 	for _, cut := range []cut{cutTopK, cutTopP, cutMinP, cutToBest} {
-		require.Greater(t, shortened[cut], 100, "cut %d", cut)
+		require.Greater(t, shortened[cut], seeds/12, "cut %d", cut)
 	}
 }
 

@@ -65,7 +65,7 @@ var flagGroups = []flagGroup{
 		{"--dry-multiplier", "X", "", "DRY multiplier (default: 0, off)", sampling(func(s *llama.Sampling) *float32 { return &s.DryMultiplier })},
 		{"--dry-base", "X", "", "DRY base (default: 1.75)", sampling(func(s *llama.Sampling) *float32 { return &s.DryBase })},
 		{"--dry-allowed-length", "N", "", "longest repeat that DRY allows (default: 2)", sampling(func(s *llama.Sampling) *int32 { return &s.DryAllowedLength })},
-		{"--dry-penalty-last-n", "N", "", "tokens that DRY looks back on (default: -1, all)", sampling(func(s *llama.Sampling) *int32 { return &s.DryPenaltyLastN })},
+		{"--dry-penalty-last-n", "N", "", "tokens that DRY looks back on, or -1 for all (default: 64)", sampling(func(s *llama.Sampling) *int32 { return &s.DryPenaltyLastN })},
 		{"--dry-sequence-breaker", "TEXT", "", "a breaker in place of DRY's defaults, or none; may be repeated", addDryBreaker},
 		{"--adaptive-target", "X", "", "adaptive-p target (default: -1, off)", sampling(func(s *llama.Sampling) *float32 { return &s.AdaptiveTarget })},
 		{"--adaptive-decay", "X", "", "adaptive-p decay (default: 0.9)", sampling(func(s *llama.Sampling) *float32 { return &s.AdaptiveDecay })},
