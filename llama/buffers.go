@@ -8,8 +8,11 @@ import (
 	"strings"
 )
 
-// The engine tells only its log which buffers it made: "model" for weights, "KV" and "RS" for a pool.
-var bufferMessage = regexp.MustCompile(`(?m)(\S+) (?:model|KV|RS) buffer size = +([\d.]+) MiB`)
+// The engine tells only its log which buffers it made: "model" for weights, and the others for a pool.
+var (
+	bufferMessage = regexp.MustCompile(`(?m)(\S+) (?:(?:model|KV|RS|rotation|DSV4 \S+ state) buffer|MoE cache) size = +([\d.]+) MiB`)
+	lazyMessage   = regexp.MustCompile(`\(size = (\d+) MiB\) lazy read enabled`)
+)
 
 // describeBuffers sums the buffers in the engine's log by place: "12.0 MiB in RAM, 4096.0 MiB on CUDA0".
 func describeBuffers(log string) string {
@@ -28,6 +31,15 @@ func describeBuffers(log string) string {
 	}
 	if len(places) == 0 {
 		return "no buffers reported"
+	}
+	// A table that is read row by row is reported among the buffers in RAM too.
+	for _, match := range lazyMessage.FindAllStringSubmatch(log, -1) {
+		const place = "left on disk"
+		if !slices.Contains(places, place) {
+			places = append(places, place)
+		}
+		size, _ := strconv.ParseFloat(match[1], 64)
+		mib["in RAM"], mib[place] = mib["in RAM"]-size, mib[place]+size
 	}
 	for i, place := range places {
 		places[i] = fmt.Sprintf("%.1f MiB %s", mib[place], place)

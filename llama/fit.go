@@ -24,6 +24,9 @@ type fitProblem struct {
 	staging int64
 	// room is what each device has free, less its margin.
 	room []int64
+	// expertCache is shared by the devices that have a layer with its experts in RAM. The options keep those of pinnedExperts there.
+	expertCache   int64
+	pinnedExperts []int
 
 	// What may change: the context, down to leastContext, and those below that are true.
 	leastContext                       int
@@ -76,6 +79,9 @@ func (f fitProblem) arrange(p placement) (placement, bool) {
 		return p, true
 	}
 	sizes, left := f.costs(p)
+	for device, size := range f.expertCacheShares(p) {
+		left[device] -= size
+	}
 	for i, size := range sizes {
 		left[deviceOf(i, len(sizes), p.split)] -= size
 	}
@@ -83,8 +89,13 @@ func (f fitProblem) arrange(p placement) (placement, bool) {
 		return p, fits
 	}
 	_, left = f.costs(p)
+	cached := len(f.expertCacheShares(p)) > 0
 	p.split = make([]float32, len(left))
 	for device := range left {
+		// Which devices share the cache depends on the split that is being made, so each leaves room for all of it.
+		if cached {
+			left[device] -= f.expertCache
+		}
 		for ; len(sizes) > 0 && sizes[0] <= left[device]; sizes = sizes[1:] {
 			left[device] -= sizes[0]
 			p.split[device]++
@@ -113,6 +124,23 @@ func (f fitProblem) costs(p placement) (sizes, room []int64) {
 		room[0] -= f.staging
 	}
 	return sizes, room
+}
+
+// expertCacheShares returns the bytes of the expert cache on each device that has a part of it.
+func (f fitProblem) expertCacheShares(p placement) map[int]int64 {
+	shares, first, total := map[int]int64{}, len(f.layers)-p.gpuLayers, 0.0
+	for i := first; i < len(f.layers); i++ {
+		if i < p.cpuExperts && f.layers[i].experts > 0 || slices.Contains(f.pinnedExperts, i) {
+			shares[deviceOf(i-first, p.gpuLayers, p.split)] = 0
+		}
+	}
+	for device := range shares {
+		total += float64(p.split[device])
+	}
+	for device := range shares {
+		shares[device] = int64(float64(f.expertCache) * float64(p.split[device]) / total)
+	}
+	return shares
 }
 
 // deviceOf deals the i-th of n offloaded layers as the engine does.

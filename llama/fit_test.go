@@ -1,6 +1,7 @@
 package llama
 
 import (
+	"os"
 	"slices"
 	"testing"
 
@@ -18,6 +19,8 @@ func TestWhatGivesWayWhenMemoryIsShort(t *testing.T) {
 	}
 	ownContext := func(f *fitProblem) { f.leastContext = 8192 }
 	ownLayers := func(f *fitProblem) { f.moveLayers = false }
+	cached := func(f *fitProblem) { moe(f); f.expertCache = 1500 }
+	pinned := func(f *fitProblem) { f.expertCache, f.pinnedExperts = 5000, []int{0} }
 	anySplit := func(f *fitProblem) { f.moveSplit = true }
 	for name, c := range map[string]struct {
 		room    []int64
@@ -25,18 +28,21 @@ func TestWhatGivesWayWhenMemoryIsShort(t *testing.T) {
 		want    placement
 		tooMuch bool
 	}{
-		"nothing":             {room: []int64{whole}, want: placement{8192, 11, 0, one}},
-		"the context":         {room: []int64{whole - 1}, want: placement{7936, 11, 0, one}},
-		"all spare context":   {room: []int64{least}, want: placement{1024, 11, 0, one}},
-		"then layers":         {room: []int64{least - 2000}, want: placement{1024, 9, 0, one}},
-		"every layer":         {room: []int64{-5}, want: placement{1024, 0, 0, one}},
-		"experts before them": {room: []int64{least - 2000}, change: moe, want: placement{1024, 11, 3, one}},
-		"layers after all":    {room: []int64{least - 9000}, change: moe, want: placement{1024, 10, 10, one}},
-		"not a given context": {room: []int64{whole - 1}, change: ownContext, want: placement{8192, 10, 0, one}},
-		"not given layers":    {room: []int64{least - 1}, change: ownLayers, want: placement{1024, 11, 0, one}, tooMuch: true},
-		"the split first":     {room: []int64{20000, 80000}, change: anySplit, want: placement{8192, 11, 0, []float32{2, 9}}},
-		"not a given split":   {room: []int64{20000, 80000}, want: placement{2304, 11, 0, even}},
-		"a full device":       {room: []int64{-5, whole}, change: anySplit, want: placement{8192, 11, 0, []float32{0, 11}}},
+		"nothing":               {room: []int64{whole}, want: placement{8192, 11, 0, one}},
+		"the context":           {room: []int64{whole - 1}, want: placement{7936, 11, 0, one}},
+		"all spare context":     {room: []int64{least}, want: placement{1024, 11, 0, one}},
+		"then layers":           {room: []int64{least - 2000}, want: placement{1024, 9, 0, one}},
+		"every layer":           {room: []int64{-5}, want: placement{1024, 0, 0, one}},
+		"experts before them":   {room: []int64{least - 2000}, change: moe, want: placement{1024, 11, 3, one}},
+		"more for their cache":  {room: []int64{least - 2000}, change: cached, want: placement{1024, 11, 5, one}},
+		"not for an idle cache": {room: []int64{whole}, change: cached, want: placement{8192, 11, 0, one}},
+		"a cache on one device": {room: []int64{6100 + 6*8192 + 4999, whole}, change: pinned, want: placement{7936, 11, 0, even}},
+		"layers after all":      {room: []int64{least - 9000}, change: moe, want: placement{1024, 10, 10, one}},
+		"not a given context":   {room: []int64{whole - 1}, change: ownContext, want: placement{8192, 10, 0, one}},
+		"not given layers":      {room: []int64{least - 1}, change: ownLayers, want: placement{1024, 11, 0, one}, tooMuch: true},
+		"the split first":       {room: []int64{20000, 80000}, change: anySplit, want: placement{8192, 11, 0, []float32{2, 9}}},
+		"not a given split":     {room: []int64{20000, 80000}, want: placement{2304, 11, 0, even}},
+		"a full device":         {room: []int64{-5, whole}, change: anySplit, want: placement{8192, 11, 0, []float32{0, 11}}},
 	} {
 		f := fitProblem{
 			layers:  append(slices.Repeat([]layerBytes{{dense: 1000}}, 10), layerBytes{dense: 500}),
@@ -99,6 +105,33 @@ func TestFitShrinksOnlyAnUnsetContextToRAM(t *testing.T) {
 	size, err = fit(100000, 0)
 	require.NoError(t, err)
 	require.Equal(t, 100000, size)
+}
+
+// fittedSize returns the context that Fit chooses for so much RAM.
+func fittedSize(t *testing.T, path string, weights ModelOptions, limits FitOptions) int {
+	context := ContextOptions{BatchSize: 32}
+	_, err := Fit(path, &weights, &context, limits)
+	require.NoError(t, err)
+	require.Positive(t, context.Size, "it had to shrink")
+	return context.Size
+}
+
+func TestFitLeavesRoomForTheProjector(t *testing.T) {
+	path, limits := testkit.Model(t, "dense"), FitOptions{RAM: 48 << 20, Projector: testkit.Model(t, "projector")}
+	limits.ProjectorOptions.NoOffload = true
+	needs, err := measureProjector(limits.Projector, limits.ProjectorOptions)
+	require.NoError(t, err)
+	var bytes int64
+	for _, size := range needs.bytes {
+		bytes += size
+	}
+	file, err := os.Stat(limits.Projector)
+	require.NoError(t, err)
+	require.Greater(t, bytes, 2*file.Size(), "its work buffer counts too")
+
+	beside := fittedSize(t, path, ModelOptions{}, limits)
+	require.Less(t, beside, fittedSize(t, path, ModelOptions{}, FitOptions{RAM: limits.RAM}))
+	require.Equal(t, beside, fittedSize(t, path, ModelOptions{}, FitOptions{RAM: limits.RAM - bytes}))
 }
 
 func TestFitMovesLayersOffAGPU(t *testing.T) {

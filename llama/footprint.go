@@ -20,6 +20,9 @@ type FitOptions struct {
 	LeastContext int
 	// RAM is the memory of the machine, which counts where no GPU is used.
 	RAM int64
+	// Projector is the path of one that will be loaded afterwards, or empty.
+	Projector        string
+	ProjectorOptions ProjectorOptions
 }
 
 // Fit changes the options that are unset, if the model would not fit in memory otherwise, and lists
@@ -50,6 +53,15 @@ func Fit(path string, weights *ModelOptions, context *ContextOptions, limits Fit
 	if err != nil {
 		return nil, err
 	}
+	if limits.Projector != "" {
+		limits.ProjectorOptions.BatchSize = context.withDefaults().BatchSize
+		_, needs, err := limits.ProjectorOptions.scaledToBatch(limits.Projector)
+		if err != nil {
+			return nil, err
+		}
+		m.leaveRoom(problem.room, needs.bytes)
+	}
+	problem.expertCache = context.ExpertCache.Bytes
 	wanted.context = cmp.Or(context.Size, m.trainedContext)
 	problem.leastContext = cmp.Or(context.Size, min(wanted.context, roundUp(max(1, limits.LeastContext))))
 	measured := map[int]poolBytes{}
@@ -67,6 +79,17 @@ func Fit(path string, weights *ModelOptions, context *ContextOptions, limits Fit
 		err = errors.New("the model needs more memory than is free, even with all that may be changed")
 	}
 	return chosen.apply(wanted, weights, context), err
+}
+
+// leaveRoom takes bytes from the room of the devices that they are on.
+func (m *Model) leaveRoom(room []int64, bytes map[C.ggml_backend_dev_t]int64) {
+	for device, size := range bytes {
+		if i := slices.IndexFunc(m.gpus, func(d Device) bool { return d.c == device }); i >= 0 {
+			room[i] -= size
+		} else if len(m.gpus) == 0 && C.ggml_backend_dev_type(device) == C.GGML_BACKEND_DEVICE_TYPE_CPU {
+			room[0] -= size
+		}
+	}
 }
 
 func (p placement) apply(wanted placement, weights *ModelOptions, context *ContextOptions) (changes []string) {
@@ -97,8 +120,13 @@ func (m *Model) fitProblem(path string, o ModelOptions, limits FitOptions) (f fi
 	}
 	f.layers = make([]layerBytes, m.layers())
 	wanted.gpuLayers = len(f.layers)
+	sizes, err := tensorSizes(o.Files(path), &m.arrays)
+	if err != nil {
+		return f, wanted, err
+	}
 	if len(gpus) == 0 {
-		f.room, wanted.split = []int64{limits.RAM - margins[0] - int64(C.llama_model_size(m.c))}, []float32{1}
+		resident := int64(C.llama_model_size(m.c)) - lazyBytes(m.metadata("general.architecture"), o.LazyMode, sizes)
+		f.room, wanted.split = []int64{limits.RAM - margins[0] - resident}, []float32{1}
 		return f, wanted, nil
 	}
 	for i, gpu := range gpus {
@@ -111,7 +139,7 @@ func (m *Model) fitProblem(path string, o ModelOptions, limits FitOptions) (f fi
 		copy(wanted.split, o.TensorSplit)
 	}
 	wanted.gpuLayers = m.offloadedLayers()
-	err = m.weigh(&f, path, o.TensorPlaces)
+	err = m.weigh(&f, sizes, o.TensorPlaces)
 	f.moveLayers = o.GPULayers == -1
 	f.moveSplit = f.moveLayers && !ownSplit && len(gpus) > 1 && o.SplitMode != "row"
 	f.moveExperts = f.moveLayers && len(o.TensorPlaces) == 0 && slices.ContainsFunc(f.layers, func(l layerBytes) bool { return l.experts > 0 })
@@ -124,12 +152,11 @@ var (
 )
 
 // weigh adds each tensor to its layer, or takes it from the room of the device to which it is pinned.
-func (m *Model) weigh(f *fitProblem, path string, tensorPlaces []string) error {
+func (m *Model) weigh(f *fitProblem, sizes map[string]int64, tensorPlaces []string) error {
 	places, err := parseTensorPlaces(tensorPlaces, &m.arrays)
 	if err != nil {
 		return err
 	}
-	sizes, err := tensorSizes(path, &m.arrays)
 	output := len(f.layers) - 1
 	for name, size := range sizes {
 		layer := output
@@ -145,6 +172,8 @@ func (m *Model) weigh(f *fitProblem, path string, tensorPlaces []string) error {
 			device := C.ggml_backend_buft_get_device(places[pinned].buft)
 			if i := slices.IndexFunc(m.gpus, func(d Device) bool { return d.c == device }); i >= 0 {
 				f.room[i] -= size
+			} else if expertTensor.MatchString(name) {
+				f.pinnedExperts = append(f.pinnedExperts, layer)
 			}
 		case expertTensor.MatchString(name):
 			f.layers[min(layer, output)].experts += size
@@ -152,12 +181,12 @@ func (m *Model) weigh(f *fitProblem, path string, tensorPlaces []string) error {
 			f.layers[min(layer, output)].dense += size
 		}
 	}
-	return err
+	return nil
 }
 
-func tensorSizes(path string, arrays *arena) (map[string]int64, error) {
+func tensorSizes(files []string, arrays *arena) (map[string]int64, error) {
 	sizes := map[string]int64{}
-	for _, file := range ModelFiles(path) {
+	for _, file := range files {
 		header := C.shim_gguf_open(arrays.text(file))
 		if header == nil {
 			return nil, explainLoadFailure(file, takeEngineError())
@@ -172,7 +201,7 @@ func tensorSizes(path string, arrays *arena) (map[string]int64, error) {
 
 // The public headers have no call for these sizes, and they follow other rules on each architecture.
 var (
-	stateMessage = regexp.MustCompile(`(?m)^llama_(?:kv_cache|memory)\w*: size = +([\d.]+) MiB`)
+	stateMessage = regexp.MustCompile(`(?m)^llama_(?:kv_cache|memory|dsv4_comp_state)\w*: (?:.*, )?size = +([\d.]+) MiB`)
 	workMessage  = regexp.MustCompile(`(?m)^(?:sched_reserve|llama_context): +(\S+) compute buffer size = +([\d.]+) MiB`)
 	hostBuffer   = regexp.MustCompile(`^CPU|_Host$`)
 )
@@ -180,7 +209,8 @@ var (
 // measurePool makes a context of a model that was opened for a dry run.
 func (m *Model) measurePool(o ContextOptions, size int) (pool poolBytes, err error) {
 	onGPU := len(m.gpus) > 0
-	o.Size = size
+	// The expert cache is left to fitProblem, since it depends on where the experts go.
+	o.Size, o.ExpertCache = size, ExpertCache{}
 	c, _, log, err := m.createContext(m.fitEmbedding(o.withDefaults()))
 	if err != nil {
 		return pool, err

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"unsafe"
 
@@ -25,9 +26,24 @@ type ProjectorOptions struct {
 	Device string
 	// MinTokens and MaxTokens bound an image, if the model takes several sizes. Zero leaves that to the model.
 	MinTokens, MaxTokens int
+	// BatchSize is that of the context. Where an image must be in one batch, it bounds MaxTokens; zero does not.
+	BatchSize int
 	// Threads and FlashAttention are as in ContextOptions.
 	Threads        int
 	FlashAttention string
+}
+
+func (o ProjectorOptions) params() (params C.struct_mtmd_context_params, err error) {
+	if min(o.MinTokens, o.MaxTokens) < 0 || max(o.MinTokens, o.MaxTokens) > maxImageTokens {
+		return params, fmt.Errorf("the tokens of an image must be between 1 and %d", maxImageTokens)
+	}
+	params = C.mtmd_context_params_default()
+	params.use_gpu, params.print_timings = C.bool(!o.NoOffload), false
+	params.n_threads = C.int(cmp.Or(o.Threads, defaultThreads()))
+	params.flash_attn_type = flashAttentionModes[cmp.Or(o.FlashAttention, "auto")]
+	params.image_min_tokens, params.image_max_tokens = C.int(cmp.Or(o.MinTokens, -1)), C.int(cmp.Or(o.MaxTokens, -1))
+	params.device, err = namedDevice(o.Device)
+	return params, err
 }
 
 // Projector turns images into what a model takes in place of tokens. Its methods are safe
@@ -53,25 +69,22 @@ const (
 )
 
 // LoadProjector reads the model's multimodal projector.
-func (m *Model) LoadProjector(path string, options ProjectorOptions) (*Projector, error) {
-	if min(options.MinTokens, options.MaxTokens) < 0 || max(options.MinTokens, options.MaxTokens) > maxImageTokens {
-		return nil, fmt.Errorf("the tokens of an image must be between 1 and %d", maxImageTokens)
+func (m *Model) LoadProjector(path string, asked ProjectorOptions) (*Projector, error) {
+	options, _, err := asked.scaledToBatch(path)
+	if err != nil {
+		return nil, err
 	}
-	if err := checkGGUF(path); err != nil {
+	if options != asked {
+		slog.Warn("this model reads an image in one batch, so larger images are scaled down: raise -ub to keep more detail", "tokens", options.MaxTokens)
+	}
+	params, err := options.params()
+	if err != nil {
 		return nil, err
 	}
 	identity, err := projectorIdentity(path, options)
 	if err != nil {
 		return nil, err
 	}
-	params := C.mtmd_context_params_default()
-	params.use_gpu, params.print_timings = C.bool(!options.NoOffload), false
-	if params.device, err = namedDevice(options.Device); err != nil {
-		return nil, err
-	}
-	params.n_threads = C.int(cmp.Or(options.Threads, defaultThreads()))
-	params.flash_attn_type = flashAttentionModes[cmp.Or(options.FlashAttention, "auto")]
-	params.image_min_tokens, params.image_max_tokens = C.int(cmp.Or(options.MinTokens, -1)), C.int(cmp.Or(options.MaxTokens, -1))
 	name := C.CString(path)
 	defer C.free(unsafe.Pointer(name))
 	_ = takeEngineError()

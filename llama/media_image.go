@@ -42,7 +42,7 @@ func (i *Image) Cells() int { return i.cells }
 // Fits returns an error if no context of this shape can decode the image.
 func (i *Image) Fits(shape Shape) error {
 	if i.bothWays && i.cells > shape.BatchSize {
-		return fmt.Errorf("this model reads an image's %d tokens in one batch, and a batch has %d: raise -ub, or lower --image-max-tokens", i.cells, shape.BatchSize)
+		return fmt.Errorf("this model reads an image's %d tokens in one batch, and a batch has %d: raise -ub", i.cells, shape.BatchSize)
 	}
 	return nil
 }

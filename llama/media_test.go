@@ -119,6 +119,36 @@ func TestAnImageThatDoesNotFitLeavesTheContextRight(t *testing.T) {
 	require.Less(t, testkit.Distance(before, b.append(0, 0, text)), testkit.Tolerance, "attention is causal again")
 }
 
+func TestAnImageIsScaledToTheBatchThatMustHoldIt(t *testing.T) {
+	model, unified, file := loadModel(t, "dense"), testkit.ScalingProjector(t), testkit.PNG(t, 1, 240, 240)
+	image := func(path string, options ProjectorOptions) *Image {
+		options.Threads = 1
+		projector, err := model.LoadProjector(path, options)
+		require.NoError(t, err)
+		t.Cleanup(projector.Close)
+		_, images, err := projector.Tokenize("", file)
+		require.NoError(t, err)
+		return images[0].Image
+	}
+	whole := image(unified, ProjectorOptions{})
+	require.Equal(t, 400, whole.Cells())
+	require.Equal(t, whole.Tokens(), image(unified, ProjectorOptions{BatchSize: 2048}).Tokens(), "its stored state still serves")
+	require.Equal(t, 81, image(unified, ProjectorOptions{BatchSize: 100, MaxTokens: 81}).Cells())
+	require.Equal(t, 100, image(unified, ProjectorOptions{BatchSize: 100, MinTokens: 200}).Cells())
+	require.Greater(t, image(testkit.Model(t, "qwen2vl-projector"), ProjectorOptions{BatchSize: 100}).Cells(), 100, "it may span batches")
+
+	// The model's own minimum is 70.
+	for _, batchSize := range []int{100, 36} {
+		scaled := image(unified, ProjectorOptions{BatchSize: batchSize})
+		require.Equal(t, batchSize, scaled.Cells())
+		require.NotEqual(t, whole.Tokens()[0], scaled.Tokens()[0])
+		context, err := model.NewContext(ContextOptions{Size: 256, BatchSize: batchSize, Threads: 1})
+		require.NoError(t, err)
+		require.NoError(t, context.DecodeImage(0, 0, scaled))
+		context.Close()
+	}
+}
+
 func TestImagesOfEveryShapeThatIsAdmittedAreDecoded(t *testing.T) {
 	for kind, projector := range map[string]string{"dense": "projector", "qwen2vl": "qwen2vl-projector"} {
 		b := newImageBench(t, kind, testkit.Model(t, projector), ContextOptions{Size: 2048})

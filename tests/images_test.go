@@ -58,6 +58,15 @@ func TestRepliesToImagesEqualLlamaServers(t *testing.T) {
 	})
 }
 
+func TestAnImageOverTheBatchIsScaledAsInLlamaServer(t *testing.T) {
+	flags := visionFlags(testkit.ScalingProjector(t), "-ub", "128")
+	reference, simmer := startReference(t, "dense", flags...), startSimmer(t, "dense", flags...)
+	request := greedyChat(showing("Look at", testkit.PNG(t, 1, 320, 200), "and name it."))
+	want, got := reference.Call(chatRoute, request), simmer.Call(chatRoute, request)
+	require.Equal(t, want.Get("usage.prompt_tokens").Int(), got.Get("usage.prompt_tokens").Int())
+	require.Positive(t, requireSameTokens(t, want.Get("choices.0.logprobs.content"), got.Get("choices.0.logprobs.content")))
+}
+
 func TestTheTurnAfterAnImageIsWarmFromEveryTier(t *testing.T) {
 	testkit.EachVisionKind(t, func(t *testing.T, kind, projectorPath string) {
 		simmer, cold := startSimmer(t, kind, visionFlags(projectorPath, "-np", "1")...), startSimmer(t, kind, visionFlags(projectorPath, "--no-cache-prompt")...)
@@ -91,7 +100,11 @@ func TestAnotherImageIsAMissFromThatImageOn(t *testing.T) {
 			return greedyChat(append(slices.Clone(opening), showing("And", screenshot(t, seed), "is second."), message("assistant", "Seen."), message("user", "Well?"))...)
 		}
 		before, _ := promptAndCached(simmer.Call(chatRoute, greedyChat(append(slices.Clone(opening), message("user", "And"))...)))
-		first, other := simmer.Call(chatRoute, ask(2)), simmer.Call(chatRoute, ask(3))
+		// How far back a window still reaches depends on whether the work between turns was done.
+		simmer.AwaitIdle()
+		first := simmer.Call(chatRoute, ask(2))
+		simmer.AwaitIdle()
+		other := simmer.Call(chatRoute, ask(3))
 		_, cached := promptAndCached(other)
 		require.InDelta(t, before, cached, 16)
 		require.NotEqual(t, first.Get("choices.0.message.content").String(), other.Get("choices.0.message.content").String())

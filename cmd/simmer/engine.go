@@ -10,12 +10,13 @@ import (
 	"simmer/llama"
 )
 
-// openEngine loads the weights and makes their pool.
-func openEngine(c *config, path string) (*llama.Model, *llama.Context, error) {
+// openEngine loads the weights and makes their pool, with room left for the projector, if there is one.
+func openEngine(c *config, path, projector string) (*llama.Model, *llama.Context, error) {
 	weights, context, limits := c.weights, c.context, c.fitLimits()
 	context.Embeddings = c.serving.Embedding.Enabled
 	// First, so that the engine describes its devices before the model takes their memory.
 	limits.RAM = machineRAM()
+	limits.Projector, limits.ProjectorOptions = projector, c.projectorOptions()
 	var fitErr error
 	if !c.noFit {
 		var changes []string

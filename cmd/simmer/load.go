@@ -46,8 +46,12 @@ func load(ctx context.Context, c *config) (_ *loaded, err error) {
 	if err != nil {
 		return nil, err
 	}
+	projector, err := projectorFile(ctx, c)
+	if err != nil {
+		return nil, err
+	}
 	files, statErr := slots.StatModel(c.weights.Files(m.Path))
-	model, pool, err := openEngine(c, m.Path)
+	model, pool, err := openEngine(c, m.Path, projector)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +59,7 @@ func load(ctx context.Context, c *config) (_ *loaded, err error) {
 	if m.Sampling, err = c.applySampling(model.Sampling()); err != nil {
 		return nil, err
 	}
-	if err := loadMedia(ctx, c, m); err != nil {
+	if err := loadMedia(c, m, projector, pool.Shape().BatchSize); err != nil {
 		return nil, err
 	}
 	if m.Adapters, err = c.adapters.load(model); err != nil {

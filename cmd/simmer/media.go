@@ -72,13 +72,18 @@ func projectorFile(ctx context.Context, c *config) (string, error) {
 	return findProjector(ctx, c)
 }
 
-func loadMedia(ctx context.Context, c *config, m *loaded) error {
-	file, err := projectorFile(ctx, c)
-	if err != nil || file == "" {
-		return err
-	}
+func (c *config) projectorOptions() llama.ProjectorOptions {
 	options := c.media.options
 	options.Threads, options.FlashAttention = cmp.Or(c.context.BatchThreads, c.context.Threads), c.context.FlashAttention
+	return options
+}
+
+func loadMedia(c *config, m *loaded, file string, batchSize int) (err error) {
+	if file == "" {
+		return nil
+	}
+	options := c.projectorOptions()
+	options.BatchSize = batchSize
 	if m.Media.Projector, err = m.Model.Model.LoadProjector(file, options); err != nil {
 		return fmt.Errorf("--mmproj: %w", err)
 	}

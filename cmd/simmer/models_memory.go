@@ -28,6 +28,10 @@ func fitsOnDevices(ctx context.Context, c *config) bool {
 		return true // a model that cannot be found is no reason to unload another
 	}
 	limits := llama.FitOptions{Margins: []int64{c.models.memoryMargin}, LeastContext: c.fit.LeastContext}
+	if limits.Projector, err = projectorFile(ctx, c); err != nil {
+		return true
+	}
+	limits.ProjectorOptions = c.projectorOptions()
 	weights, pool := c.weights, c.context
 	weights.GPULayers = -1 // so that Fit says how many fit
 	if _, err := llama.Fit(path, &weights, &pool, limits); err != nil {
