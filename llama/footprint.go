@@ -201,9 +201,11 @@ func tensorSizes(files []string, arrays *arena) (map[string]int64, error) {
 
 // The public headers have no call for these sizes, and they follow other rules on each architecture.
 var (
-	stateMessage = regexp.MustCompile(`(?m)^llama_(?:kv_cache|memory|dsv4_comp_state)\w*: (?:.*, )?size = +([\d.]+) MiB`)
-	workMessage  = regexp.MustCompile(`(?m)^(?:sched_reserve|llama_context): +(\S+) compute buffer size = +([\d.]+) MiB`)
-	hostBuffer   = regexp.MustCompile(`^CPU|_Host$`)
+	stateMessage = regexp.MustCompile(`(?m)^llama_(?:kv_cache|memory)\w*: size = +([\d.]+) MiB`)
+	// DeepSeek V4's compressors have no size in a dry run, only the dimensions of their two arrays of floats.
+	compressorMessage = regexp.MustCompile(`(?m)^llama_dsv4_comp_state: .* state = (\d+) x (\d+), streams = (\d+), .* layers = (\d+)`)
+	workMessage       = regexp.MustCompile(`(?m)^(?:sched_reserve|llama_context): +(\S+) compute buffer size = +([\d.]+) MiB`)
+	hostBuffer        = regexp.MustCompile(`^CPU|_Host$`)
 )
 
 // measurePool makes a context of a model that was opened for a dry run.
@@ -225,9 +227,18 @@ func (m *Model) measurePool(o ContextOptions, size int) (pool poolBytes, err err
 		return pool, errors.New("this engine does not report the sizes of its buffers")
 	}
 	for _, match := range states {
-		if !onGPU || !o.NoKVOffload {
-			pool.state += bytes(match[1])
+		pool.state += bytes(match[1])
+	}
+	for _, match := range compressorMessage.FindAllStringSubmatch(log, -1) {
+		size := int64(2 * C.sizeof_float)
+		for _, dimension := range match[1:] {
+			n, _ := strconv.ParseInt(dimension, 10, 64)
+			size *= n
 		}
+		pool.state += size
+	}
+	if onGPU && o.NoKVOffload {
+		pool.state = 0
 	}
 	for _, match := range works {
 		if !onGPU || !hostBuffer.MatchString(match[1]) {

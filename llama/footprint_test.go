@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"simmer/internal/testkit"
@@ -57,9 +58,10 @@ func TestATableThatStaysOnDiskTakesNoRAM(t *testing.T) {
 	fitted := func(mode string, ram int64) int {
 		return fittedSize(t, path, ModelOptions{LazyMode: mode}, FitOptions{RAM: ram})
 	}
-	require.Greater(t, fitted("on", ram), fitted("off", ram))
-	require.Equal(t, fitted("on", ram), fitted("off", ram+table))
-	require.Equal(t, fitted("off", ram), fitted("", ram), "a small one is read whole")
+	lazy, eager := fitted("on", ram), fitted("off", ram)
+	require.Greater(t, lazy, eager)
+	require.Equal(t, lazy, fitted("off", ram+table))
+	require.Equal(t, eager, fitted("", ram), "a small one is read whole")
 	require.EqualValues(t, 5<<30, lazyBytes("gemma4", "", map[string]int64{lazyTensor: 5 << 30}))
 	require.Zero(t, lazyBytes("gemma3n", "on", map[string]int64{lazyTensor: 5 << 30}))
 
@@ -115,15 +117,20 @@ func TestADryRunMeasuresEveryKindOfPool(t *testing.T) {
 		log := logged(func() { context, err = model.NewContext(options) })
 		if err == nil {
 			require.NoError(t, dryErr, path)
-			var mib, described float64
+			// A dry run does not tell of the matrices that rotate a layer's keys, which are too small to matter.
+			var mib, rotation, described float64
 			for _, match := range anyBuffer.FindAllStringSubmatch(log, -1) {
-				if size, _ := strconv.ParseFloat(match[2], 64); !slices.Contains([]string{"output", "compute"}, match[1]) {
+				size, _ := strconv.ParseFloat(match[2], 64)
+				if !slices.Contains([]string{"output", "compute"}, match[1]) {
 					mib += size
 				}
+				if match[1] == "rotation" {
+					rotation += size
+				}
 			}
-			require.InDelta(t, mib, float64(pool.state)/(1<<20), 0.05, path)
+			assert.InDelta(t, mib-rotation, float64(pool.state)/(1<<20), 0.05, path)
 			_, _ = fmt.Sscanf(context.Placement(), "%f MiB in RAM", &described)
-			require.InDelta(t, mib, described, 0.1, path)
+			assert.InDelta(t, mib, described, 0.1, path)
 			measured++
 			context.Close()
 		}
