@@ -39,7 +39,7 @@ func (s *Server) withCORS(next http.Handler) http.HandlerFunc {
 		switch {
 		case !private && r.Method == http.MethodOptions:
 			cors.answerPreflight(header, r)
-		case cors.Restricted && !(s.isOwnHost(r) && cors.admitsPage(r)):
+		case cors.Restricted && (!s.isOwnHost(r) || !cors.admitsPage(r)):
 			// A browser sends simple requests without asking, so to hide the reply would not stop their effect.
 			wire.NewReply(w, wire.LlamaError).Fail(&wire.Error{Status: http.StatusForbidden, Message: "this page's origin or host is not one that --cors-origins allows"})
 		default:

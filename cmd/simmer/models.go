@@ -102,6 +102,10 @@ func configureModels(base *config, commandLine []string) (models []*config, err 
 	if preloads > places {
 		return nil, fmt.Errorf("%d models have load-on-startup, but --models-max is %d", preloads, places)
 	}
+	// When one model frees a buffer, an RPC server drops the graphs of all, and the next step of another ends the process.
+	if places > 1 && slices.ContainsFunc(llama.Engine().Devices, func(d llama.Device) bool { return strings.HasPrefix(d.Name, "RPC") }) {
+		return nil, errors.New("--rpc serves one model at a time: add --models-max 1")
+	}
 	return models, nil
 }
 
