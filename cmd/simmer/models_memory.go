@@ -24,10 +24,12 @@ func (c *config) fitLimits() llama.FitOptions {
 // smallest context, with the margin left over. RAM counts as unlimited, since mapped weights can be paged out.
 func fitsOnDevices(ctx context.Context, c *config) bool {
 	path, _, err := findModel(ctx, c)
-	if err != nil || !c.weights.Offloads() {
+	projector, projectorErr := projectorFile(ctx, c)
+	if err != nil || projectorErr != nil || !c.weights.Offloads() {
 		return true // a model that cannot be found is no reason to unload another
 	}
 	limits := llama.FitOptions{Margins: []int64{c.models.memoryMargin}, LeastContext: c.fit.LeastContext}
+	limits.Projector, limits.ProjectorOptions = projector, c.projectorOptions()
 	if limits.Projector, err = projectorFile(ctx, c); err != nil {
 		return true
 	}
