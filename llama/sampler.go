@@ -56,6 +56,10 @@ func (v *Vocab) NewSampler(s Sampling, prompt []Token, contextSize int) (*Sample
 	if s.Temperature > 0 && s.Temperature < minTemperature {
 		s.Temperature = 0
 	}
+	// As in llama-server. The engine would take it to turn DRY off.
+	if s.DryBase < 1 {
+		s.DryBase = defaultDryBase
+	}
 	stages, names, idle := v.stages(s), shapingSamplers(s), idleSamplers(s)
 	var penalties []stage
 	first := 0

@@ -81,13 +81,14 @@ func TestSuppressedTokensAreNeverPicked(t *testing.T) {
 	require.Equal(t, "b", vocab.Text(sample(t, vocab, nil, 1, either)))
 }
 
-func TestDRYLooksBackAsFarAsLlamaServers(t *testing.T) {
+func TestDRYHasLlamaServersDefaults(t *testing.T) {
 	vocab := loadModel(t, "dense").Vocab()
 	// Only the start of this prompt shows that 10 has followed its end before.
 	prompt := slices.Concat([]Token{300, 301, 302, 10}, testkit.Tokens(testkit.Rand(1), 64), []Token{300, 301, 302})
 	dry := func(s *Sampling) { s.Temperature, s.DryMultiplier, s.DryBreakers = 0, 1, nil }
 	require.Equal(t, []Token{10}, sample(t, vocab, prompt, 1, dry))
 	require.Equal(t, []Token{11}, sample(t, vocab, prompt, 1, func(s *Sampling) { dry(s); s.DryPenaltyLastN = -1 }))
+	require.Equal(t, []Token{11}, sample(t, vocab, prompt, 1, func(s *Sampling) { dry(s); s.DryPenaltyLastN, s.DryBase = -1, 0 }))
 }
 
 func TestTheInfillSamplerEndsTheTextWhereThatIsPlausible(t *testing.T) {

@@ -51,13 +51,15 @@ type Sampling struct {
 	LogitBias map[Token]float32 `json:"-"`
 }
 
+const defaultDryBase = 1.75
+
 // DefaultSampling returns llama-server's defaults.
 func DefaultSampling() Sampling {
 	return Sampling{
 		Seed: RandomSeed, Temperature: 0.8, DynatempExponent: 1,
 		TopK: 40, TopP: 0.95, MinP: 0.05, TopNSigma: -1, XTCThreshold: 0.1, TypicalP: 1,
 		RepeatLastN: 64, RepeatPenalty: 1,
-		DryBase: 1.75, DryAllowedLength: 2, DryPenaltyLastN: 64, DryBreakers: []string{"\n", ":", `"`, "*"},
+		DryBase: defaultDryBase, DryAllowedLength: 2, DryPenaltyLastN: 64, DryBreakers: []string{"\n", ":", `"`, "*"},
 		AdaptiveTarget: -1, AdaptiveDecay: 0.9, MirostatTau: 5, MirostatEta: 0.1,
 		Samplers: []string{"penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"},
 	}
