@@ -3,9 +3,9 @@ package tests
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,7 +24,7 @@ import (
 // oddArchitectures have a trait of their own in llama/architectures.txt, or a kind of memory that no test model has.
 const oddArchitectures = `^(deepseek4|glm5-next|minimax-m3|moshi|cogvlm|exaone4|deepseek32|dots3note|inkling2|mamba|dream)$`
 
-// generatedVocabulary is the size of the vocabulary of the engine's test models.
+// generatedVocabulary is the size of the smallest vocabulary of the engine's test models.
 const generatedVocabulary = 128
 
 // TestArchitectures serves a tiny model of each architecture, in a process of its own, since the engine may end that.
@@ -59,10 +59,13 @@ func TestArchitectures(t *testing.T) {
 }
 
 func generateModels(t *testing.T) []string {
-	if testkit.Full() {
-		return generateArchitectures(t)
+	if !testkit.Full() {
+		return generateArchitectures(t, "--arch", oddArchitectures)
 	}
-	return generateArchitectures(t, "--arch", oddArchitectures)
+	// With the usual small weights, this one's answers do not depend on the prefix.
+	const deaf = "metis16"
+	models := slices.DeleteFunc(generateArchitectures(t), func(model string) bool { return architectureOf(model) == deaf })
+	return append(models, generateArchitectures(t, "--arch", deaf, "--stdev", "0.4")...)
 }
 
 func generateArchitectures(t *testing.T, args ...string) []string {
@@ -71,9 +74,7 @@ func generateArchitectures(t *testing.T, args ...string) []string {
 		t.Skip("this engine came without test-llama-archs")
 	}
 	dir := t.TempDir()
-	args = append(args, "--out", dir, "--seed", "1")
-	output, err := exec.Command(generator, args...).CombinedOutput()
-	require.NoError(t, err, string(output))
+	runIn(t, "", generator, append(args, "--out", dir, "--seed", "1")...)
 	models, err := filepath.Glob(filepath.Join(dir, "*.gguf"))
 	require.NoError(t, err)
 	require.NotEmpty(t, models)
@@ -124,14 +125,20 @@ func sweep(t *testing.T, model string, args ...string) (refusal string) {
 	c.resume("cold", nil, first)
 	c.resume("the next turn", first, second)
 	trunk := slices.Concat(first, second)
-	c.resume("a fork at the tip", trunk, generatedTokens(random, 4))
-	c.resume("another at the same place", trunk, generatedTokens(random, 4))
-	c.resume("a fork behind the tip", first, generatedTokens(random, 4))
+	c.resume("a fork at the tip", trunk, generatedTokens(random, ending))
+	c.resume("another at the same place", trunk, generatedTokens(random, ending))
+	c.resume("a fork behind the tip", first, generatedTokens(random, ending))
 	c.resumeTogether(trunk)
+	drafted := c.resumeAfterAReply(trunk)
+	// Moved chunks are approximate, but they must not end the process or spoil what follows.
+	edited := nextTokenRequest(slices.Concat(first[:30], second), true)
+	edited["n_cache_reuse"] = 16
+	server.Call("/completion", edited)
+	server.Call(chatRoute, object{"messages": []object{message("user", "Hello")}, "max_tokens": 2})
 	c.server = server.restart(syscall.SIGTERM)
-	c.resume("the tip after a restart", trunk, generatedTokens(random, 4))
-	c.resume("behind it after a restart", first, generatedTokens(random, 4))
-	t.Logf("%v: hits are at most %.4f of a wrong prefix's effect from a cold run", args[10:], c.worst)
+	c.resume("the tip after a restart", trunk, generatedTokens(random, ending))
+	c.resume("behind it after a restart", first, generatedTokens(random, ending))
+	t.Logf("%v: hits are at most %.4f of a wrong prefix's effect from a cold run; %d tokens drafted", args[10:], c.worst, drafted)
 	return ""
 }
 
@@ -154,8 +161,12 @@ type comparer struct {
 const (
 	// toleratedShare is how much of a wrong prefix's effect rounding may have.
 	toleratedShare = 0.1
+	// leastEffect is well above the rounding of a log-probability in a reply.
+	leastEffect = 2e-5
 	// uncachedTail is how far before a prompt's end its checkpoint may be.
 	uncachedTail = 1
+	// ending is how many tokens follow a fork, or a wrong prefix. A window or a recurrent layer forgets what is far back.
+	ending = 4
 )
 
 func nextTokenRequest(prompt any, cached bool) object {
@@ -170,7 +181,7 @@ func (c *comparer) resume(what string, known, added []int32) {
 func (c *comparer) resumeTogether(known []int32) {
 	var endings, prompts [][]int32
 	for i := range 3 {
-		endings = append(endings, generatedTokens(c.random, 3+i))
+		endings = append(endings, generatedTokens(c.random, ending+i))
 		prompts = append(prompts, slices.Concat(known, endings[i]))
 	}
 	replies := c.server.Call("/completion", nextTokenRequest(prompts, true)).Array()
@@ -180,29 +191,46 @@ func (c *comparer) resumeTogether(known []int32) {
 	}
 }
 
-func (c *comparer) judge(what string, reply gjson.Result, known, added []int32) {
-	cold := func(prompt []int32) []float32 {
-		return nextTokenLogprobs(c.t, c.server.Call("/completion", nextTokenRequest(prompt, false)))
+// resumeAfterAReply has a reply repeat itself with a few breaks, so that drafts are made and taken back.
+func (c *comparer) resumeAfterAReply(known []int32) (drafted int64) {
+	prompt := slices.Concat(known, generatedTokens(c.random, ending))
+	reply := c.server.Call("/completion", object{
+		"prompt": prompt, "n_predict": 40, "seed": 1, "temperature": 1, "return_tokens": true, "ignore_eos": true,
+		"logit_bias": [][]int{{50, 102}, {51, 100}},
+	})
+	for _, token := range reply.Get("tokens").Array() {
+		prompt = append(prompt, int32(token.Int()))
 	}
+	require.Len(c.t, prompt, len(known)+ending+40)
+	c.resume("the turn after a reply", prompt, generatedTokens(c.random, ending))
+	return reply.Get("timings.draft_n").Int()
+}
+
+func (c *comparer) judge(what string, reply gjson.Result, known, added []int32) {
+	cold := func(prompt []int32) gjson.Result { return c.server.Call("/completion", nextTokenRequest(prompt, false)) }
 	prompt := slices.Concat(known, added)
 	want := cold(prompt)
-	// All but the last token differ, since a window or a recurrent layer forgets what is far back.
-	effect := testkit.Distance(want, cold(append(generatedTokens(c.random, len(prompt)-1), prompt[len(prompt)-1])))
-	if len(added) < 10 {
-		effect = testkit.Distance(want, cold(slices.Concat(generatedTokens(c.random, len(known)), added)))
-	}
-	share := testkit.Distance(want, nextTokenLogprobs(c.t, reply)) / effect
+	wrong := slices.Concat(generatedTokens(c.random, len(prompt)-ending), prompt[len(prompt)-ending:])
+	effect := logprobDistance(c.t, want, cold(wrong))
+	require.Greater(c.t, effect, leastEffect, "%s: this model cannot show a wrong prefix", what)
+	share := logprobDistance(c.t, want, reply) / effect
 	c.worst = max(c.worst, share)
 	assert.Less(c.t, share, toleratedShare, "%s; a wrong prefix moves a log-probability by %g", what, effect)
 	assert.GreaterOrEqual(c.t, int(reply.Get("timings.cache_n").Int()), len(known)-uncachedTail, "%s came back cold", what)
 }
 
-func nextTokenLogprobs(t *testing.T, reply gjson.Result) []float32 {
-	top := reply.Get("completion_probabilities.0.top_logprobs").Array()
-	require.Len(t, top, generatedVocabulary, reply.Raw)
-	logprobs := make([]float32, generatedVocabulary)
-	for _, token := range top {
-		logprobs[token.Get("id").Int()] = float32(token.Get("logprob").Float())
+// logprobDistance is the most that two replies differ on a token which both list.
+func logprobDistance(t *testing.T, a, b gjson.Result) (largest float64) {
+	listed := map[int64]float64{}
+	for _, token := range a.Get(topLogprobs).Array() {
+		listed[token.Get("id").Int()] = token.Get("logprob").Float()
 	}
-	return logprobs
+	compared := 0
+	for _, token := range b.Get(topLogprobs).Array() {
+		if logprob, found := listed[token.Get("id").Int()]; found {
+			largest, compared = max(largest, math.Abs(logprob-token.Get("logprob").Float())), compared+1
+		}
+	}
+	require.Positive(t, compared)
+	return largest
 }
