@@ -59,13 +59,12 @@ func TestArchitectures(t *testing.T) {
 }
 
 func generateModels(t *testing.T) []string {
+	// With the usual, smaller weights, recurrent layers hardly depend on the prefix.
+	args := []string{"--stdev", "0.3"}
 	if !testkit.Full() {
-		return generateArchitectures(t, "--arch", oddArchitectures)
+		args = append(args, "--arch", oddArchitectures)
 	}
-	// With the usual small weights, this one's answers do not depend on the prefix.
-	const deaf = "metis16"
-	models := slices.DeleteFunc(generateArchitectures(t), func(model string) bool { return architectureOf(model) == deaf })
-	return append(models, generateArchitectures(t, "--arch", deaf, "--stdev", "0.4")...)
+	return generateArchitectures(t, args...)
 }
 
 func generateArchitectures(t *testing.T, args ...string) []string {
@@ -128,6 +127,9 @@ func sweep(t *testing.T, model string, args ...string) (refusal string) {
 	c.resume("a fork at the tip", trunk, generatedTokens(random, ending))
 	c.resume("another at the same place", trunk, generatedTokens(random, ending))
 	c.resume("a fork behind the tip", first, generatedTokens(random, ending))
+	if architectureOf(model) == "exaone4" && !slices.Contains(args, "--whole-state") {
+		c.resume("a fork with no checkpoint, which only the reported window would need", first[:50], generatedTokens(random, ending))
+	}
 	c.resumeTogether(trunk)
 	drafted := c.resumeAfterAReply(trunk)
 	// Moved chunks are approximate, but they must not end the process or spoil what follows.
@@ -160,7 +162,7 @@ type comparer struct {
 
 const (
 	// toleratedShare is how much of a wrong prefix's effect rounding may have.
-	toleratedShare = 0.1
+	toleratedShare = 0.03
 	// leastEffect is well above the rounding of a log-probability in a reply.
 	leastEffect = 2e-5
 	// uncachedTail is how far before a prompt's end its checkpoint may be.
