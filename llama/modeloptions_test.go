@@ -48,9 +48,9 @@ func TestShardsReplacePartsOrFollowThem(t *testing.T) {
 	require.ErrorContains(t, err, "duplicated")
 }
 
-func TestASequenceKeepsToItsLimitAndItsShare(t *testing.T) {
+func TestASequenceKeepsToItsLimit(t *testing.T) {
 	for want, options := range map[int]ContextOptions{
-		2048: {SequenceLimit: 5000}, 300: {SequenceLimit: 300}, 768: {Sequences: 3, EqualShares: true}, 100: {EqualShares: true, SequenceLimit: 100},
+		2048: {SequenceLimit: 5000}, 300: {SequenceLimit: 300},
 	} {
 		options.Size = 2048
 		require.Equal(t, want, benchWith(t, "dense", ModelOptions{}, options).shape.SequenceSize)

@@ -20,9 +20,8 @@ type ContextOptions struct {
 	// Size is the number of tokens in the KV pool that all sequences share.
 	Size      int
 	Sequences int
-	// SequenceLimit is the most tokens in one sequence. EqualShares keeps each to its share of the pool as well.
+	// SequenceLimit is the most tokens in one sequence.
 	SequenceLimit int
-	EqualShares   bool
 	// BatchSize is the most tokens in one Decode.
 	BatchSize    int
 	Threads      int
@@ -100,13 +99,8 @@ func (o ContextOptions) Validate() error {
 	return o.validatePooling()
 }
 
-// sequenceLimit rounds a share up as the engine rounds a buffer per sequence.
-func (o ContextOptions) sequenceLimit(poolSize int) int {
-	limit := min(poolSize, cmp.Or(o.SequenceLimit, poolSize))
-	if o.EqualShares {
-		return min(limit, roundUp(max(1, poolSize/o.Sequences)))
-	}
-	return limit
+func (o ContextOptions) sequenceLimit(cells int) int {
+	return min(cells, cmp.Or(o.SequenceLimit, cells))
 }
 
 // checkChoice takes a key of choices, or "" for the default.
@@ -146,7 +140,7 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	}
 	bufferSize := int(C.llama_n_ctx_seq(c))
 	shape.PoolSize = int(C.llama_n_ctx(c))
-	shape.SequenceSize = min(bufferSize, options.sequenceLimit(shape.PoolSize), m.longestSequence(options.Rope))
+	shape.SequenceSize = min(options.sequenceLimit(bufferSize), m.longestSequence(options.Rope))
 	shape.Layout = m.layout(options, shape, bufferSize)
 	shape.BatchSize = min(options.BatchSize, int(C.llama_n_ubatch(c)))
 	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(context.memory))

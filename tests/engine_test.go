@@ -76,7 +76,7 @@ func TestStoredStateServesOnlyItsOwnSettings(t *testing.T) {
 }
 
 func TestASlotsContextIsLlamaServers(t *testing.T) {
-	for _, line := range []string{"-np 2 --kv-unified-per-slot 256", "-c 1024 -np 4 -no-kvu", "-c 512 -no-kvu"} {
+	for _, line := range []string{"-np 2 --kv-unified-per-slot 256", "-c 512 -no-kvu"} {
 		args := strings.Fields(line + " -t 1 --no-warmup")
 		var outcomes [][]int64
 		for _, server := range []*process{startReference(t, "dense", args...), startSimmer(t, "dense", args...)} {

@@ -35,8 +35,6 @@ func defaultEngineConfig() engineConfig {
 func (c *engineConfig) settle() error {
 	c.context.BatchSize = min(c.context.BatchSize, c.logicalBatch)
 	c.weights.LoadMode = c.loading.mode()
-	// As in llama-server, an automatic number of slots always shares the pool.
-	c.context.EqualShares = c.context.EqualShares && c.context.Sequences > 0
 	if c.context.Size == 0 && !c.wholeContext {
 		c.context.Size = c.context.SequenceLimit * cmp.Or(c.context.Sequences, llama.DefaultSequences)
 	}
@@ -53,7 +51,6 @@ var contextFlags = []flag{
 	{"-c --ctx-size", "N", "LLAMA_ARG_CTX_SIZE", "tokens in the pool that all slots share; 0 is the model's context (default: that, or as much of it as fits)", setContextSize},
 	{"-np --parallel", "N", "LLAMA_ARG_N_PARALLEL", "slots (default: 4)", automatic(func(c *config) *int { return &c.context.Sequences })},
 	{"--kv-unified-per-slot", "N", "LLAMA_ARG_KV_UNIFIED_PER_SLOT", "most tokens of one request; without -c, the pool has that many for each slot (default: 0, the whole pool)", integer(0, func(c *config) *int { return &c.context.SequenceLimit })},
-	{"-kvu --kv-unified | -no-kvu --no-kv-unified", "", "LLAMA_ARG_KV_UNIFIED", "let one request use the whole pool (default), or with -np only a slot's share of it", toggle(func(c *config) *bool { return &c.context.EqualShares }, false)},
 	{"-b --batch-size", "N", "LLAMA_ARG_BATCH", "upper limit for -ub (default: 2048)", integer(1, func(c *config) *int { return &c.logicalBatch })},
 	{"-ub --ubatch-size", "N", "LLAMA_ARG_UBATCH", "tokens in one step (default: 512)", integer(1, func(c *config) *int { return &c.context.BatchSize })},
 	{"-fa --flash-attn", "[on|off|auto]", "LLAMA_ARG_FLASH_ATTN", "flash attention (default: auto)", setFlashAttention},

@@ -45,6 +45,8 @@ var unbuilt = []struct {
 	{notice("the cache finds the longest prefix wherever it is, and moves idle slots out by itself"), `
 		-sps --slot-prompt-similarity X
 		--cache-idle-slots | --no-cache-idle-slots LLAMA_ARG_CACHE_IDLE_SLOTS`},
+	{notice("the slots share one pool, and --kv-unified-per-slot limits what a request may take of it"), `
+		-kvu --kv-unified | -no-kvu --no-kv-unified LLAMA_ARG_KV_UNIFIED`},
 	{notice("a draft is always the model's likeliest tokens, which changes no reply"), `
 		--spec-draft-sampling MODE LLAMA_ARG_SPEC_DRAFT_SAMPLING`},
 	{notice("images are encoded one at a time"), `

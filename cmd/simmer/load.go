@@ -87,7 +87,7 @@ func logModel(m server.Model, shape llama.Shape, asked llama.ContextOptions) {
 	switch {
 	case asked.SequenceLimit > shape.SequenceSize:
 		slog.Warn("--kv-unified-per-slot is more than the pool or the model gives a request", "tokens", shape.SequenceSize)
-	case asked.SequenceLimit > 0 || asked.EqualShares:
+	case asked.SequenceLimit > 0:
 		slog.Info("one request can use a part of the pool", "tokens", shape.SequenceSize)
 	case asked.Size > shape.SequenceSize:
 		slog.Warn("one request can use only the context that the model was trained on", "tokens", shape.SequenceSize)
