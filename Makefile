@@ -24,6 +24,7 @@ export COMMIT := $(shell git --git-dir=.git describe --always --abbrev=12 --dirt
 PLATFORM = $(shell uname -sm | tr 'A-Z ' 'a-z-')
 
 .PHONY: build run test test-agents soak fuzz promises bench lint clean engine reference pin models
+.PHONY: test-with-race test-without-race test-full test-architectures
 .PHONY: install dist gpu-kit test-gpu gpu-tests tools lint-deploy
 
 build: engine
@@ -63,9 +64,26 @@ run: build
 	fi; \
 	exec bin/simmer -m "$$model" -c 16384 $(ARGS)
 
+# The race detector is slow, so it skips the packages that start no goroutines, and the tests that only drive bin/simmer.
+NO_RACE = $(if $(SIMMER_FULL),^simmer/tests$$,^simmer/(llama|tests|server/internal/(grammar|output|volatile)))
 # -count=1, because Go's test cache does not notice a new bin/simmer or llama-server.
+go_test = PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" OMP_WAIT_POLICY=passive scripts/engine.sh go test -count=1 -timeout 90m
+
+# Side by side, since many tests wait more than they compute.
 test: build reference models
-	PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" scripts/engine.sh go test -race -count=1 -timeout 60m ./...
+	@$(MAKE) --no-print-directory -j 2 test-with-race test-without-race
+
+test-with-race:
+	$(go_test) -race $$(go list ./... | grep -Ev '$(NO_RACE)')
+
+test-without-race:
+	$(go_test) $$(go list ./... | grep -E '$(NO_RACE)')
+
+test-full:
+	SIMMER_FULL=1 $(MAKE) -j 1 test test-upstream test-agents
+
+test-architectures: build reference
+	SIMMER_FULL=1 $(go_test) -v -run '^TestArchitectures$$' ./tests/
 
 # Go builds the tests outside the namespace, where it can download modules, and runs them inside.
 test-agents: build testdata/models/hybrid.gguf $(AGENTS)/installed

@@ -41,7 +41,7 @@ func TestScalingDoesNotLengthenATableOfPositions(t *testing.T) {
 func TestEveryKeyTypeThatOffersToShiftCan(t *testing.T) {
 	for name := range kvTypes {
 		b := benchWith(t, "dense", ModelOptions{}, ContextOptions{Size: 256, KeyType: name})
-		require.Equal(t, name == "f16" || name == "f32", b.shape.CanShift, name)
+		require.Equal(t, name == "f16" || name == "f32" || name == "f8_e4m3", b.shape.CanShift, name)
 		if b.shape.CanShift {
 			b.append(0, 0, b.tokens[:20])
 			require.NoError(t, b.Park(0, 0, []Chunk{{10, 20, 0}}))

@@ -80,14 +80,19 @@ func (f *fakeEngine) Probe() error { return f.probeErr }
 
 func (f *fakeEngine) Wipe() { clear(f.seqs) }
 
+// free counts a shared cell once. Sequences share only their first cells.
 func (f *fakeEngine) free() int {
-	used := map[*uint64]bool{}
-	for _, seq := range f.seqs {
-		for _, cell := range slices.Concat(seq.cells, seq.parked) {
-			used[cell] = true
+	free := f.shape.PoolSize
+	for i, seq := range f.seqs {
+		shared := 0
+		for _, earlier := range f.seqs[:i] {
+			for shared < min(len(seq.cells), len(earlier.cells)) && seq.cells[shared] == earlier.cells[shared] {
+				shared++
+			}
 		}
+		free -= len(seq.cells) - shared + len(seq.parked)
 	}
-	return f.shape.PoolSize - len(used)
+	return free
 }
 
 func (f *fakeEngine) Decode(spans []llama.Span) error {

@@ -172,7 +172,7 @@ func TestRandomHistoriesOnAFakeEngine(t *testing.T) {
 					t: t, random: testkit.Rand(seed), options: onDisk(t, ram, disk), longest: 1400,
 					newEngine: func() engine { return newFake(kind, poolSize) }, cold: newFake(kind, poolSize).cold,
 				}
-				h.run(30)
+				h.run(testkit.Size(15, 30))
 				require.Zero(t, h.worst)
 				require.Positive(t, h.counters.FromPool+h.counters.FromRAM+h.counters.FromDisk)
 			})

@@ -47,7 +47,7 @@ func TestForksAcrossReplicas(t *testing.T) {
 		b, random := newBucket(t), testkit.Rand(1)
 		replicas := []*rig{b.replica(kind), b.replica(kind), b.replica(kind)}
 		histories := [][][]llama.Token{{words(0, 1500)}}
-		for i := range uint64(40) {
+		for i := range uint64(testkit.Size(12, 40)) {
 			history := slices.Clone(histories[random.IntN(len(histories))])
 			if last := &history[len(history)-1]; random.IntN(3) == 0 {
 				*last = (*last)[:1+random.IntN(len(*last))]

@@ -28,7 +28,7 @@ func requireSameTokens(t *testing.T, want, got gjson.Result) int {
 func TestGreedyTokensAndCountsEqualLlamaServers(t *testing.T) {
 	for _, model := range []string{"dense", "trained"} {
 		t.Run(model, func(t *testing.T) {
-			reference, simmer := startReference(t, model, "-c", "2048"), startSimmer(t, model, "-c", "2048")
+			reference, simmer := startReference(t, model, "-c", "2048", "-t", "1"), startSimmer(t, model, "-c", "2048", "-t", "1")
 			chat := func(messages ...object) object {
 				return object{"messages": messages, "logprobs": true, "top_logprobs": 20}
 			}

@@ -76,6 +76,10 @@ func spawn(t testing.TB, program, home string, args []string) *process {
 		command: command(program, home, slices.Concat(args, []string{"--port", port})...),
 		args:    args, home: home, log: &testkit.Log{}, exited: make(chan struct{}),
 	}
+	if _, isTest := t.(*testing.T); isTest {
+		// Tests run side by side, and the engine's threads crawl if they spin while others have the cores.
+		p.command.Env = append(p.command.Env, "OMP_WAIT_POLICY=passive")
+	}
 	p.command.Stdout, p.command.Stderr = p.log, p.log
 	require.NoError(t, p.command.Start())
 	go func() {

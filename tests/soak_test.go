@@ -73,7 +73,7 @@ func TestSoak(t *testing.T) {
 		_, served, _ := strings.Cut(server.log.String(), "listening on")
 		for _, warning := range regexp.MustCompile("(WARN|ERROR).*").FindAllString(served, -1) {
 			// An export takes one free window cell, so a window model can lose an idle slot's state in a full pool.
-			require.True(t, kind == "swa" && strings.Contains(warning, "failed to find available cells"), warning)
+			require.True(t, kind == "swa" && strings.Contains(warning, "failed to find 1 available cells"), warning)
 		}
 
 		cold, byLogprobs := startCold(t, kind), 0

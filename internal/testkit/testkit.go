@@ -21,6 +21,14 @@ const Tolerance = 0.5
 // Full reports whether tests run at their full size, as make test-full has them.
 func Full() bool { return os.Getenv("SIMMER_FULL") != "" }
 
+// Size returns a long test's size: the quick one, or the full one under make test-full.
+func Size(quick, full int) int {
+	if Full() {
+		return full
+	}
+	return quick
+}
+
 // Path returns a file in the checkout that make test provides. Prebuilt tests look in SIMMER_TEST_ROOT.
 func Path(t testing.TB, name string) string {
 	t.Helper()
