@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/binary"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -96,4 +97,57 @@ func TestABadSlotFileIsRefusedAndTheSlotKept(t *testing.T) {
 	again, err := os.ReadFile(filepath.Join(dir, "again"))
 	require.NoError(t, err)
 	require.Equal(t, good, again)
+}
+
+// llamaServersFile has a list of words, and then bytes that stand for the engine's state.
+func llamaServersFile(t *testing.T, words ...int32) []byte {
+	data, err := binary.Append([]byte("qsgg"), binary.LittleEndian, slices.Concat([]int32{4, int32(len(words))}, words))
+	require.NoError(t, err)
+	return append(data, "state that is never read"...)
+}
+
+func TestOnlyWholeTokensAreTakenFromLlamaServersFiles(t *testing.T) {
+	dir := t.TempDir()
+	c := serve(t, "dense", withSlotDir(dir))
+	restore := func(data []byte) string {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "slot"), data, 0o600))
+		_, reply := c.Try("/slots/0?action=restore", file("slot"))
+		return reply.Get("[n_restored,error.code,error.message]").Raw
+	}
+	packed := llamaServersFile(t, -1, 1, 3, 7, 8, 9, 0)
+	require.Equal(t, "[3]", restore(packed))
+	require.Equal(t, "[2]", restore(llamaServersFile(t, 7, 8)), "from before 1.0")
+	require.Equal(t, "[1]", restore(llamaServersFile(t, -1, 1, 4, 7, -1, -1, 9, 1, 1, 4, 0)), "up to an image")
+	require.Equal(t, "[0]", restore(llamaServersFile(t, -1, 1, 0, 0)))
+	for cause, files := range map[string][][]byte{
+		"cut off or damaged": {
+			packed[:30], llamaServersFile(t, -1), llamaServersFile(t, -1, 1, 9, 7, 0), llamaServersFile(t, -1, 1, -5, 7, 0),
+			llamaServersFile(t, -1, 1, 2, 7, 8), llamaServersFile(t, -1, 1, 1, 7, 0, 8, 0),
+		},
+		"later llama-server": {llamaServersFile(t, -1, 2, 1, 7, 0)},
+		"out of place":       {llamaServersFile(t, -1, 1, 2, 7, -1, 0), llamaServersFile(t, -1, 1, 2, 7, 8, 1, 1, 4, 0)},
+		"another model":      {llamaServersFile(t, -1, 1, 1, 99999, 0), llamaServersFile(t, -1, 1, 1, -7, 0)},
+	} {
+		for _, data := range files {
+			require.Regexp(t, `^\[400,.*`+cause, restore(data))
+		}
+	}
+}
+
+func TestLlamaServersFileIsAnyKeysUntilOneSavesOverIt(t *testing.T) {
+	dir := t.TempDir()
+	one := serve(t, "dense", withSlotDir(dir), func(s *setup) { s.APIKeys = []string{"one", "two"} })
+	two := one
+	one.Headers, two.Headers = map[string]string{"X-Api-Key": "one"}, map[string]string{"X-Api-Key": "two"}
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "slot"), llamaServersFile(t, -1, 1, 3, 7, 8, 9, 0), 0o600))
+	cached := func(c testkit.Client) int64 {
+		return c.Call("/completion", object{"prompt": []int{7, 8, 9, 10}, "n_predict": 1}).Get("timings.cache_n").Int()
+	}
+	one.Call("/slots/0?action=restore", file("slot"))
+	require.EqualValues(t, []int64{3, 0}, []int64{cached(one), cached(two)})
+
+	two.Call("/slots/0?action=restore", file("slot"))
+	two.Call("/slots/0?action=save", file("slot"))
+	status, _ := one.Try("/slots/0?action=restore", file("slot"))
+	require.Equal(t, http.StatusForbidden, status)
 }

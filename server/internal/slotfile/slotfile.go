@@ -15,8 +15,6 @@ import (
 const (
 	magic   = "SIMS"
 	version = 1
-	// foreignMagic starts what llama-server saves.
-	foreignMagic = "qsgg"
 	// maxTokens is far beyond any context, and bounds what a damaged count can allocate.
 	maxTokens = 1 << 24
 )
@@ -84,14 +82,17 @@ func Read(file io.Reader) (s Slot, err error) {
 	if binary.Read(hashed, binary.LittleEndian, &head) != nil {
 		return s, errCut
 	}
-	s.Foreign = string(head.Magic[:]) == foreignMagic
 	switch {
-	case !s.Foreign && string(head.Magic[:]) != magic:
+	case string(head.Magic[:]) == foreignMagic:
+		s.Foreign = true
+		s.Tokens, err = readForeign(file)
+		return s, err
+	case string(head.Magic[:]) != magic:
 		return s, errors.New("it is not a saved slot")
-	case !s.Foreign && head.Version != version:
+	case head.Version != version:
 		return s, fmt.Errorf("it is damaged, or from a later Simmer: its format version is %d", head.Version)
 	}
-	if s.Tokens, err = readList(hashed); err != nil || s.Foreign {
+	if s.Tokens, err = readList(hashed); err != nil {
 		return s, err
 	}
 	if s.Marks, err = readList(hashed); err != nil {

@@ -17,6 +17,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(file[:len(file)-sha256.Size], uint16(9), uint8(1))
 	}
 	f.Add([]byte(foreignMagic+"\x02\x00\x00\x00\x01\x00\x00\x00\x07\x00\x00\x00state"), uint16(0), uint8(0))
+	f.Add(appendList([]byte(foreignMagic+"\x04\x00\x00\x00"), []int32{packedMark, packedVersion, 3, 7, noToken, 8, 1, 1, 0}), uint16(0), uint8(0))
 	f.Fuzz(func(t *testing.T, body []byte, place uint16, flip uint8) {
 		sum := sha256.Sum256(body)
 		file := slices.Concat(body, sum[:])
@@ -25,7 +26,9 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		if s.Foreign {
-			require.True(t, bytes.HasPrefix(file[8:], appendList(nil, s.Tokens)))
+			list := appendList(nil, s.Tokens)
+			packed := bytes.HasPrefix(file[12:], appendList(nil, []int32{packedMark, packedVersion})[4:])
+			require.True(t, !packed && bytes.HasPrefix(file[8:], list) || packed && bytes.HasPrefix(file[24:], list[4:]))
 			require.Equal(t, Slot{Foreign: true, Tokens: s.Tokens}, s)
 			return
 		}
