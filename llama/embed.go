@@ -95,6 +95,8 @@ type EmbeddingShape struct {
 	Pooling Pooling
 	// InputSize is the most tokens in an input: SequenceSize, or less if an input must fit one batch.
 	InputSize int
+	// TakesImages is false if an input must be one batch, or if its first token stands for it.
+	TakesImages bool
 }
 
 // Embedding holds an input's one vector, or under PoolingNone one for each token. It is not normalized.
@@ -102,9 +104,11 @@ type Embedding [][]float32
 
 // EmbeddingShape describes the context's embeddings. It is safe for concurrent use.
 func (c *Context) EmbeddingShape() EmbeddingShape {
-	shape := EmbeddingShape{poolings[C.llama_pooling_type(c.c)], c.shape.SequenceSize}
+	shape := EmbeddingShape{Pooling: poolings[C.llama_pooling_type(c.c)], InputSize: c.shape.SequenceSize}
+	shape.TakesImages = shape.Pooling != PoolingCLS
 	if model := (Model{c: C.llama_get_model(c.c)}); c.shape.EncoderOnly || model.attendsAhead() || shape.Pooling == PoolingRank {
 		shape.InputSize = min(shape.InputSize, c.shape.BatchSize)
+		shape.TakesImages = false
 	}
 	return shape
 }
@@ -158,8 +162,13 @@ func (c *Context) embedInChunks(ctx context.Context, input []Token, pooling Pool
 		return nil, err
 	}
 	defer c.Clear(seq)
+	return c.poolFrom(ctx, seq, input, 0, pooling)
+}
+
+// poolFrom embeds an input's tokens from start on, in a sequence that holds those before.
+func (c *Context) poolFrom(ctx context.Context, seq int, input []Token, start int, pooling Pooling) (Embedding, error) {
 	var whole Embedding
-	for pos := 0; pos < len(input); pos += c.shape.BatchSize {
+	for pos := start; pos < len(input); pos += c.shape.BatchSize {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
@@ -173,8 +182,8 @@ func (c *Context) embedInChunks(ctx context.Context, input []Token, pooling Pool
 			return parts[0], nil
 		case pooling == PoolingLast:
 			whole = parts[0]
-		case pooling == PoolingMean && pos > 0:
-			share := float32(end-pos) / float32(end)
+		case pooling == PoolingMean && pos > start:
+			share := float32(end-pos) / float32(end-start)
 			for i, value := range parts[0][0] {
 				whole[0][i] += share * (value - whole[0][i])
 			}

@@ -140,6 +140,10 @@ func (c *Context) DecodeImage(seq, pos int, image *Image) error {
 	if seq < 0 || seq >= c.shape.Sequences || pos < 0 || pos+len(image.tokens) > c.shape.SequenceSize || image.projector.vocab != c.vocab {
 		return fmt.Errorf("cannot decode an image at position %d of sequence %d", pos, seq)
 	}
+	return c.decodeImage(seq, pos, image)
+}
+
+func (c *Context) decodeImage(seq, pos int, image *Image) error {
 	if err := image.Fits(c.shape); err != nil {
 		return err
 	}

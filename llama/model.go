@@ -15,7 +15,9 @@ import (
 
 // ModelInfo is what a model says of itself.
 type ModelInfo struct {
-	Description    string
+	Description string
+	// FileType names the quantization.
+	FileType       string
 	TrainedContext int
 	EmbeddingSize  int
 	Parameters     uint64
@@ -149,6 +151,7 @@ func (m *Model) Info() ModelInfo {
 	C.llama_model_desc(m.c, &description[0], C.size_t(len(description)))
 	return ModelInfo{
 		Description:    C.GoString(&description[0]),
+		FileType:       C.GoString(C.llama_ftype_name(C.llama_model_ftype(m.c))),
 		TrainedContext: m.trainedContext,
 		EmbeddingSize:  int(C.llama_model_n_embd(m.c)),
 		Parameters:     uint64(C.llama_model_n_params(m.c)),

@@ -361,7 +361,7 @@ func TestMessagesKeepClaudeCodesPrefix(t *testing.T) {
 }
 
 func TestMessagesKeepAliveThroughAPrefill(t *testing.T) {
-	c := serve(t, "dense", withTools, func(s *setup) { s.keepAlive = time.Millisecond })
+	c := serve(t, "dense", withTools, func(s *setup) { s.PingInterval = 2 * time.Millisecond })
 	for thinking, want := range map[string]string{
 		"adaptive": `{"type":"thinking_delta","thinking":""}`, "disabled": `{"type":"text_delta","text":""}`,
 	} {

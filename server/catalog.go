@@ -1,11 +1,9 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -16,10 +14,12 @@ import (
 	"simmer/server/internal/wire"
 )
 
-// catalog is the models that requests choose from.
+// catalog is the models that requests choose from. It never changes: a reload makes another, with the same roster.
 type catalog struct {
 	models []*served
-	roster *roster.Roster
+	// retired are those that a reload took away, whose figures still count.
+	retired []*served
+	roster  *roster.Roster
 	// byName is false if the one model answers to any name.
 	byName    bool
 	createdAt time.Time
@@ -30,7 +30,7 @@ func newCatalog(max int, byName bool, models ...*served) *catalog {
 	for i, m := range models {
 		turns[i] = &m.turns
 	}
-	return &catalog{models, roster.New(max, turns), byName, time.Now()}
+	return &catalog{models: models, roster: roster.New(max, turns), byName: byName, createdAt: time.Now()}
 }
 
 // all may be called on nil, which is the catalog until there is a model.
@@ -38,7 +38,17 @@ func (c *catalog) all() []*served {
 	if c == nil {
 		return nil
 	}
-	return c.models
+	return slices.Concat(c.models, c.retired)
+}
+
+// named returns nil if no model has the name.
+func (c *catalog) named(name string) *served {
+	for _, m := range c.models {
+		if slices.Contains(m.listing().Names, name) {
+			return m
+		}
+	}
+	return nil
 }
 
 func (c *catalog) status(m *served) roster.Status {
@@ -51,36 +61,43 @@ type unknownModel struct{ error }
 
 func (e unknownModel) Unwrap() error { return e.error }
 
-// choose returns the model that a request names in its body, or else in its query. The body can be read again.
-func (c *catalog) choose(r *http.Request) (*served, error) {
-	if !c.byName {
-		return c.models[0], nil
-	}
-	body, err := wire.ReadBody(r)
+// requestedName returns the model that a request names in its body, or else in its query. The body can be read again.
+func requestedName(r *http.Request) (string, error) {
+	body, err := wire.PeekBody(r)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	r.Body = io.NopCloser(bytes.NewReader(body))
 	var named struct {
 		Model string `json:"model"`
 	}
 	err = wire.Unmarshal(body, &named)
 	name := cmp.Or(named.Model, r.URL.Query().Get("model"))
+	if name == "" && len(body) > 0 && body[0] != '[' {
+		return "", err
+	}
+	return name, nil
+}
+
+// choose returns the model that a request is for.
+func (c *catalog) choose(r *http.Request) (*served, error) {
+	if !c.byName {
+		return c.models[0], nil
+	}
+	name, err := requestedName(r)
+	if err != nil {
+		return nil, err
+	}
+	if m := c.named(name); m != nil {
+		return m, nil
+	}
 	var known []string
 	for _, m := range c.models {
-		if slices.Contains(m.Names, name) {
-			return m, nil
-		}
 		known = append(known, m.Names[0])
 	}
-	switch {
-	case name != "":
-		return nil, unknownModel{wire.Invalid("model '%.200s' not found: the models are %s", name, strings.Join(known, ", "))}
-	case err != nil && len(body) > 0 && body[0] != '[':
-		return nil, err
-	default:
+	if name == "" {
 		return nil, wire.Invalid("model name is missing from the request: give model in the body or the query, as one of %s", strings.Join(known, ", "))
 	}
+	return nil, unknownModel{wire.Invalid("model '%.200s' not found: the models are %s", name, strings.Join(known, ", "))}
 }
 
 // permitLoad refuses a request whose model is not loaded, and may not be loaded for it.
@@ -104,10 +121,13 @@ func (c *catalog) use(m *served, r *http.Request, f func() error) error {
 	return f()
 }
 
-// unavailable makes the end of the server a 503, and leaves other errors as they are.
+// unavailable makes the end of the server, or of a model that was reloaded, a 503, and leaves other errors as they are.
 func unavailable(err error) error {
-	if errors.Is(err, roster.ErrClosed) {
+	switch {
+	case errors.Is(err, roster.ErrClosed):
 		return &wire.Error{Status: http.StatusServiceUnavailable, Message: roster.ErrClosed.Error()}
+	case errors.Is(err, roster.ErrRetired):
+		return &wire.Error{Status: http.StatusServiceUnavailable, Message: err.Error()}
 	}
 	return err
 }

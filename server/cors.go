@@ -17,20 +17,24 @@ type CORS struct {
 	// Restricted refuses all pages but the server's own and those of Origins, which are in lower case.
 	Restricted bool
 	Origins    []string
-	// Methods are GET and POST by default, and Headers all that a page asks for.
+	// Methods are all that routes have by default, and Headers all that a page asks for.
 	Methods, Headers []string
 	NoCredentials    bool
 }
 
-// sameOriginOnly matches the routes that show what other clients have sent, or touch their state. CORS opens none of them.
-var sameOriginOnly = regexp.MustCompile(`^(/api)?(/v1)?/(cache|slots|responses/)`)
+var privateRoutes = regexp.MustCompile(`^(/api)?(/v1)?/(cache|slots|responses/|streams?(/|$))`)
+
+// sameOriginOnly is true of the routes that show what other clients have sent, or touch their state. CORS opens none of them.
+func sameOriginOnly(path string) bool {
+	return privateRoutes.MatchString(path) && !strings.HasSuffix(path, "/responses/input_tokens")
+}
 
 func (s *Server) withCORS(next http.Handler) http.HandlerFunc {
 	cors := s.options.CORS
 	return func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Add("Vary", "Origin")
-		private := sameOriginOnly.MatchString(r.URL.Path)
+		private := sameOriginOnly(r.URL.Path)
 		if private {
 			header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		} else if allowed := cors.allowedOrigin(r.Header.Get("Origin")); allowed != "" {
@@ -63,7 +67,7 @@ func (c CORS) answerPreflight(header http.Header, r *http.Request) {
 	if !c.NoCredentials {
 		header.Set("Access-Control-Allow-Credentials", "true")
 	}
-	header.Set("Access-Control-Allow-Methods", cmp.Or(strings.Join(c.Methods, ", "), "GET, POST"))
+	header.Set("Access-Control-Allow-Methods", cmp.Or(strings.Join(c.Methods, ", "), "GET, POST, DELETE, OPTIONS"))
 	headers := cmp.Or(strings.Join(c.Headers, ", "), "*")
 	if headers == "*" {
 		// To a browser, * does not cover Authorization.

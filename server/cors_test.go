@@ -63,6 +63,6 @@ func TestAPreflightSaysWhatTheOptionsAllow(t *testing.T) {
 		}
 		return allowed
 	}
-	require.Equal(t, []string{otherOrigin, "GET, POST", "authorization", "true"}, preflight(CORS{}))
+	require.Equal(t, []string{otherOrigin, "GET, POST, DELETE, OPTIONS", "authorization", "true"}, preflight(CORS{}))
 	require.Equal(t, []string{"*", "GET, DELETE", "X-A, X-B", ""}, preflight(CORS{Methods: []string{"GET", "DELETE"}, Headers: []string{"X-A", "X-B"}, NoCredentials: true}))
 }

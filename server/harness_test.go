@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http/httptest"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -26,9 +25,8 @@ const chatRoute = "/v1/chat/completions"
 type setup struct {
 	Options
 	Model
-	context   llama.ContextOptions
-	keepAlive time.Duration
-	ramBytes  int64
+	context  llama.ContextOptions
+	ramBytes int64
 	// loaded may change the setup once there is a model.
 	loaded func(*llama.Model)
 }
@@ -47,9 +45,8 @@ func serve(t *testing.T, name string, changes ...func(*setup)) testkit.Client {
 	t.Helper()
 	s := setup{
 		Options{Log: slog.New(slog.DiscardHandler)},
-		Model{Path: testkit.Model(t, name), Sampling: llama.DefaultSampling()},
+		Model{Path: testkit.Model(t, name), Sampling: llama.DefaultSampling(), PingInterval: -1},
 		llama.ContextOptions{Size: 4096},
-		time.Minute,
 		256 << 20,
 		func(*llama.Model) {},
 	}
@@ -68,7 +65,6 @@ func serve(t *testing.T, name string, changes ...func(*setup)) testkit.Client {
 	s.Scheduler, err = slots.Start(pool, slots.Options{RAMBytes: s.ramBytes})
 	require.NoError(t, err)
 	handler := New(s.Options)
-	handler.keepAlive = s.keepAlive
 	require.NoError(t, handler.SetModel(s.Model))
 	web := httptest.NewServer(handler)
 	t.Cleanup(func() {

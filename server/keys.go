@@ -14,6 +14,8 @@ import (
 	"simmer/server/internal/wire"
 )
 
+var errInvalidKey = &wire.Error{Status: http.StatusUnauthorized, Message: "Invalid API Key"}
+
 // authenticate returns the request's key. Without keys, the dummy ones that clients must send all count as the same.
 func (s *Server) authenticate(r *http.Request) (key string, accepted bool) {
 	bearer := r.Header.Get("Authorization")
@@ -40,7 +42,7 @@ func (s *Server) guardPrivate(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var reason string
 		switch host := (&url.URL{Host: strings.ToLower(r.Host)}).Hostname(); {
-		case len(s.options.APIKeys) > 0 || !sameOriginOnly.MatchString(r.URL.Path):
+		case len(s.options.APIKeys) > 0 || !sameOriginOnly(r.URL.Path):
 		case forgery.Check(r) != nil:
 			reason = "a page on another origin may not use this route"
 		case r.URL.Path == "/cache/requests" && !s.ownsName(host):
@@ -52,6 +54,21 @@ func (s *Server) guardPrivate(next http.Handler) http.HandlerFunc {
 		}
 		next.ServeHTTP(w, r)
 	}
+}
+
+// guardLibrary keeps web pages elsewhere from downloading, deleting or reloading the models of a server without keys.
+func (s *Server) guardLibrary(r *http.Request) error {
+	// The check passes any GET, and a reload is one.
+	unsafe := *r
+	unsafe.Method = http.MethodPost
+	switch host := (&url.URL{Host: strings.ToLower(r.Host)}).Hostname(); {
+	case len(s.options.APIKeys) > 0:
+	case http.NewCrossOriginProtection().Check(&unsafe) != nil:
+		return &wire.Error{Status: http.StatusForbidden, Message: "a page on another origin may not use this route"}
+	case !s.ownsName(host):
+		return &wire.Error{Status: http.StatusForbidden, Message: fmt.Sprintf("without --api-key, models are managed under the name %q only if --allowed-hosts lists it", host)}
+	}
+	return nil
 }
 
 // privateName matches names that no one can register.

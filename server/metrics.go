@@ -2,6 +2,8 @@ package server
 
 import (
 	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -16,6 +18,7 @@ import (
 type metrics struct {
 	requests, fresh, lost *prometheus.CounterVec
 	firstToken            prometheus.Histogram
+	startedAt             time.Time
 }
 
 func newMetrics() *metrics {
@@ -27,9 +30,10 @@ func newMetrics() *metrics {
 		return counter
 	}
 	return &metrics{
-		requests: byCause("simmer_requests_total", "Requests, by what decided their cache hit."),
-		fresh:    byCause("simmer_fresh_tokens_total", "Prompt tokens that were not cached, by cause."),
-		lost:     byCause("simmer_lost_tokens_total", "Prompt tokens that were prefilled again, by cause."),
+		startedAt: time.Now(),
+		requests:  byCause("simmer_requests_total", "Requests, by what decided their cache hit."),
+		fresh:     byCause("simmer_fresh_tokens_total", "Prompt tokens that were not cached, by cause."),
+		lost:      byCause("simmer_lost_tokens_total", "Prompt tokens that were prefilled again, by cause."),
 		firstToken: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "simmer_time_to_first_token_seconds", Help: "From a request's arrival in the queue to its first token.",
 			Buckets: prometheus.ExponentialBuckets(0.01, 2, 17),
@@ -49,7 +53,7 @@ func (m *metrics) count(e explain.Entry) {
 // serveMetrics reports on the server as a whole, or on the scheduler of the one model that the query names.
 func (s *Server) serveMetrics(c *catalog, reply *wire.Reply, r *http.Request) error {
 	s.explanations.Wait()
-	registry, models := prometheus.NewRegistry(), c.models
+	registry, models := prometheus.NewRegistry(), c.all()
 	if c.byName && r.URL.Query().Get("model") != "" {
 		m, err := c.choose(r)
 		if err != nil {
@@ -61,7 +65,7 @@ func (s *Server) serveMetrics(c *catalog, reply *wire.Reply, r *http.Request) er
 		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	}
 	registry.MustRegister(schedulerCollector(totals{models: models}.Stats))
-	reply.Delegate(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), r)
+	reply.Delegate(promhttp.HandlerFor(registry, promhttp.HandlerOpts{ProcessStartTime: s.metrics.startedAt}), r)
 	return nil
 }
 
@@ -93,14 +97,24 @@ func (snapshot schedulerCollector) Collect(out chan<- prometheus.Metric) {
 	}
 
 	report(counter, "llamacpp:prompt_tokens_total", "Tokens prefilled while a request waited.", float64(s.PromptTokens))
+	report(counter, "llamacpp:prompt_tokens_cached_total", "Prompt tokens that came from the cache.", float64(s.FromPool+s.FromRAM+s.FromDisk+s.FromRemote))
 	report(counter, "llamacpp:prompt_seconds_total", "Time from admission to the first token.", s.PromptTime.Seconds())
 	report(counter, "llamacpp:tokens_predicted_total", "Tokens generated.", float64(s.GeneratedTokens))
 	report(counter, "llamacpp:tokens_predicted_seconds_total", "Time from the first token to the last.", s.GenerateTime.Seconds())
 	report(counter, "llamacpp:n_decode_total", "Batches decoded.", float64(s.Batches))
 	report(counter, "llamacpp:n_tokens_max", "Most tokens that a slot has held.", float64(s.LongestSequence))
+	report(counter, "llamacpp:spec_decode_num_drafts_total", "Drafts that were verified.", float64(s.Drafts))
+	report(counter, "llamacpp:spec_decode_num_draft_tokens_total", "Tokens in those drafts.", float64(s.Drafted))
+	report(counter, "llamacpp:spec_decode_num_accepted_tokens_total", "Tokens of drafts that were right.", float64(s.Accepted))
+	byPosition := prometheus.NewDesc("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", "Tokens of drafts that were right, by position.", []string{"position"}, nil)
+	for position, accepted := range s.AcceptedAt {
+		if accepted > 0 {
+			out <- prometheus.MustNewConstMetric(byPosition, counter, float64(accepted), strconv.Itoa(position))
+		}
+	}
 	report(gauge, "llamacpp:n_busy_slots_per_decode", "Average slots in a batch.", ratio(s.BatchSlots, float64(s.Batches)))
 	report(gauge, "llamacpp:prompt_tokens_seconds", "Average prefill rate, in tokens a second.", ratio(s.PromptTokens, s.PromptTime.Seconds()))
-	report(gauge, "llamacpp:predicted_tokens_seconds", "Average generation rate, in tokens a second.", ratio(s.GeneratedTokens, s.GenerateTime.Seconds()))
+	report(gauge, "llamacpp:predicted_tokens_seconds", "Average generation rate, in tokens a second.", ratio(s.GeneratedTokens-s.FirstTokens, s.GenerateTime.Seconds()))
 	report(gauge, "llamacpp:requests_processing", "Requests in a slot.", float64(running))
 	report(gauge, "llamacpp:requests_deferred", "Requests that wait for a slot.", float64(s.Waiting))
 

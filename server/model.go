@@ -6,6 +6,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
 	"simmer/llama"
 	"simmer/server/internal/chat"
 	"simmer/server/internal/infer"
@@ -42,6 +45,14 @@ type Model struct {
 	NoReasoning bool
 	// ReasoningBudgetMessage is written at the end of reasoning that the budget cuts off.
 	ReasoningBudgetMessage string
+	// ReasoningEffort is for requests that name none, or empty.
+	ReasoningEffort string
+	// NoPreserveReasoning has templates drop the reasoning of earlier turns, unless TemplateVariables says otherwise.
+	NoPreserveReasoning bool
+	// PingInterval is the longest that a stream stays silent; 0 takes the default, and less means no limit.
+	PingInterval time.Duration
+	// Verbose is the default of a request's verbose field.
+	Verbose bool
 	// Stop and JSONSchema are for requests that have none.
 	Stop       []string
 	JSONSchema string
@@ -77,11 +88,24 @@ type Adapter struct {
 	Scale   float32
 }
 
+// defaultPingInterval is within the shortest time-out of an agent or a proxy.
+const defaultPingInterval = 20 * time.Second
+
+// Variables returns TemplateVariables, with those that other fields stand for. If it is no object, the template says so.
+func (m Model) Variables() string {
+	given := gjson.Parse(cmp.Or(m.TemplateVariables, "{}"))
+	if !m.NoPreserveReasoning || !given.IsObject() || given.Get("preserve_reasoning").Exists() {
+		return m.TemplateVariables
+	}
+	variables, _ := sjson.Set(given.Raw, "preserve_reasoning", false) // it fails only on a bad path
+	return variables
+}
+
 func (s *Server) newBackend(m Model, scheduler infer.Scheduler) (b *infer.Backend, err error) {
 	b = &infer.Backend{
 		Path: m.Path, Names: m.Names, Build: llama.Engine().Build, LoadedAt: time.Now(),
 		Info: m.Model.Info(), Vocab: m.Model.Vocab(), Scheduler: scheduler, Defaults: m.defaults(),
-		IdlePrefill: !m.NoIdlePrefill, KeepAlive: s.keepAlive, SortTools: m.StabilizeTools, Explanations: &s.explanations,
+		IdlePrefill: !m.NoIdlePrefill, PingInterval: cmp.Or(m.PingInterval, defaultPingInterval), SortTools: m.StabilizeTools, Explanations: &s.explanations,
 		Tags: m.Tags, NoPrefillAssistant: m.NoPrefillAssistant, SPMInfill: m.SPMInfill, Special: m.Special, SkipChatParsing: m.SkipChatParsing,
 		Media: m.media(), Embedding: m.embedding(), ContextShift: m.ContextShift, SlotDir: m.SlotDir,
 		InfillSize: m.InfillSize,
@@ -103,7 +127,7 @@ func (s *Server) newBackend(m Model, scheduler infer.Scheduler) (b *infer.Backen
 			return nil, err
 		}
 	}
-	variables := jsontext.Value(m.TemplateVariables)
+	variables := jsontext.Value(m.Variables())
 	if b.Template, err = chat.NewTemplate(cmp.Or(m.ChatTemplate, b.Info.ChatTemplate), variables, b.Vocab); err != nil {
 		return nil, err
 	}
@@ -134,7 +158,8 @@ func (s *Server) attachAdapters(b *infer.Backend, adapters []Adapter) {
 func (m Model) defaults() infer.Params {
 	return infer.Params{
 		Sampling: m.Sampling, MaxTokens: cmp.Or(max(m.MaxTokens, 0), -1), CachePrompt: !m.NoCachePrompt, CacheReuse: m.CacheReuse,
-		ReasoningFormat: m.ReasoningFormat, ReasoningBudget: *cmp.Or(m.ReasoningBudget, new(-1)), NoReasoning: m.NoReasoning,
+		ReasoningFormat: m.ReasoningFormat, ReasoningBudget: *cmp.Or(m.ReasoningBudget, new(-1)), DefaultEffort: m.ReasoningEffort,
+		NoReasoning: m.NoReasoning || m.ReasoningEffort == chat.NoEffort, Verbose: m.Verbose,
 		Placement: infer.Placement{SlotID: -1, Keep: m.Keep}, DraftTypes: m.DraftTypes,
 		ReasoningBudgetMessage: m.ReasoningBudgetMessage, Stop: m.Stop, JSONSchema: jsontext.Value(m.JSONSchema),
 	}

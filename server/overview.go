@@ -64,6 +64,11 @@ func addCounters(sum, s slots.Stats) slots.Stats {
 	sum.GeneratedTokens += s.GeneratedTokens
 	sum.Drafted += s.Drafted
 	sum.Accepted += s.Accepted
+	sum.FirstTokens += s.FirstTokens
+	sum.Drafts += s.Drafts
+	for position, accepted := range s.AcceptedAt {
+		sum.AcceptedAt[position] += accepted
+	}
 	sum.FromPool += s.FromPool
 	sum.FromRAM += s.FromRAM
 	sum.FromDisk += s.FromDisk

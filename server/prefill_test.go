@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/http"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -61,4 +62,33 @@ func TestAPrefillStaysText(t *testing.T) {
 	request["continue_final_message"] = true
 	require.Regexp(t, `assistant\n<\|im_end\|>$`, c.Call("/apply-template", request).Get("prompt").String())
 	require.Greater(t, int(c.Call(chatRoute, request).Get("usage.prompt_tokens").Int()), len(c.PromptTokens(request))+2)
+}
+
+func TestARequestSaysWhereItsLastMessageIsContinued(t *testing.T) {
+	c := serve(t, "dense", withTools)
+	try := func(last, fields object) (int, string) {
+		last["role"], last["reasoning_content"], fields["messages"] = "assistant", "Well", []object{message("user", "hi"), last}
+		status, reply := c.Try("/apply-template", fields)
+		return status, reply.Get("prompt").String() + reply.Get("error.message").String()
+	}
+	for _, example := range []struct {
+		content string
+		where   any
+		end     string
+	}{
+		{"", true, "<think>\nWell"}, {"", "content", "Well\n</think>\n\n"}, {"Yes", "content", "</think>\n\nYes"}, {"Yes", "reasoning_content", "<think>\nWell"},
+	} {
+		_, prompt := try(object{"content": example.content}, object{"continue_final_message": example.where})
+		require.Regexp(t, regexp.QuoteMeta(example.end)+"$", prompt)
+	}
+	calls := object{"tool_calls": []object{{"id": "1", "function": object{"name": "f", "arguments": "{}"}}}}
+	for cause, bad := range map[string][2]object{
+		`"reasoning_content"`: {{}, {"continue_final_message": "text"}},
+		"cannot both":         {{}, {"continue_final_message": true, "add_generation_prompt": true}},
+		"tool calls":          {calls, {"continue_final_message": true}},
+	} {
+		status, text := try(bad[0], bad[1])
+		require.Equal(t, http.StatusBadRequest, status)
+		require.Contains(t, text, cause)
+	}
 }

@@ -12,6 +12,7 @@ import (
 // The router is asked, since it answers to more than its table lists.
 func TestPromisedRoutes(t *testing.T) {
 	s := New(Options{})
+	s.Drain() // or the stream of /models/sse would never end
 	var lines []string
 	for _, route := range s.routeTable() {
 		for _, path := range route.paths {

@@ -132,7 +132,7 @@ func TestResponsesRenderAsChatCompletionsDo(t *testing.T) {
 }
 
 func TestResponsesKeepAStreamAliveThroughAPrefill(t *testing.T) {
-	c := serve(t, "dense", withTools, func(s *setup) { s.keepAlive = time.Millisecond })
+	c := serve(t, "dense", withTools, func(s *setup) { s.PingInterval = 2 * time.Millisecond })
 	events := responsesStream(t, c, responsesRequest(c.Text(1, 2000), "Hi.", nil))
 	require.Equal(t, []string{"in_progress", "in_progress"}, events[1:3].values("in_progress", "response.status"))
 	require.Equal(t, "completed", events.response().Get("status").String())

@@ -24,12 +24,14 @@ type route struct {
 	public bool
 	// modelless routes load no model and keep none awake. Their Backend is the overview.
 	modelless bool
+	// resumable routes let a stream outlive its connection, if the request asks for that.
+	resumable bool
 	// admission is nil for static files, which read no body.
 	admission *admission
 }
 
 func (s *Server) routeTable() []route {
-	return slices.Concat(s.switchedOffRoutes(), s.modelRoutes(), generationRoutes(), embeddingRoutes(), stateRoutes(), s.uiRoutes(), []route{
+	return slices.Concat(s.switchedOffRoutes(), s.vertexRoutes(), s.modelRoutes(), generationRoutes(), embeddingRoutes(), stateRoutes(), s.streamRoutes(), s.uiRoutes(), []route{
 		{method: "GET", paths: []string{"/cache"}, handle: page.Serve, errors: wire.LlamaError, public: true, modelless: true},
 		{method: "GET", paths: []string{"/cache/requests"}, handle: page.Requests, errors: wire.LlamaError, modelless: true},
 		{method: "GET", paths: []string{"/cache/tiers"}, handle: page.Tiers, errors: wire.LlamaError, modelless: true},
@@ -118,7 +120,7 @@ func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err er
 	key, accepted := s.authenticate(r)
 	r = r.WithContext(infer.WithKey(r.Context(), key))
 	if !accepted && !route.public {
-		return &wire.Error{Status: http.StatusUnauthorized, Message: "Invalid API Key"}
+		return errInvalidKey
 	}
 	if route.admission != nil {
 		// Routes that report on the server answer however full it is.
@@ -142,5 +144,11 @@ func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err er
 	if err := s.permitLoad(c, m, r); err != nil {
 		return err
 	}
-	return c.use(m, r, func() error { return route.handle(m.current(), reply, r) })
+	run := func(r *http.Request) error {
+		return c.use(m, r, func() error { return route.handle(m.current(), reply, r) })
+	}
+	if route.resumable {
+		return s.streams.Run(infer.Tenant(r.Context()), reply, r, run)
+	}
+	return run(r)
 }

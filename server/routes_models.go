@@ -4,6 +4,9 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"slices"
+
+	"github.com/gorilla/mux"
 
 	"simmer/llama"
 	"simmer/server/internal/infer"
@@ -16,9 +19,13 @@ import (
 func (s *Server) modelRoutes() []route {
 	return []route{
 		{method: "GET", paths: []string{"/health", "/v1/health"}, handle: s.withCatalog(health), errors: wire.LlamaError, public: true, modelless: true},
-		{method: "GET", paths: []string{"/v1/models", "/models"}, handle: s.withCatalog(listModels), errors: wire.LlamaError, public: true, modelless: true},
+		{method: "GET", paths: []string{"/v1/models", "/models"}, handle: s.withCatalog(s.listModels), errors: wire.LlamaError, public: true, modelless: true},
+		{method: "GET", paths: []string{"/v1/models/{id:.+}"}, handle: s.withCatalog(describeModel), errors: wire.LlamaError, public: true, modelless: true},
+		{method: "GET", paths: []string{"/models/sse"}, handle: s.streamModelEvents, errors: wire.LlamaError, modelless: true},
+		{method: "POST", paths: []string{"/models"}, handle: s.withLibrary(s.downloadModel), errors: wire.LlamaError, modelless: true},
+		{method: "DELETE", paths: []string{"/models"}, handle: s.withLibrary(s.deleteModel), errors: wire.LlamaError, modelless: true},
 		{method: "POST", paths: []string{"/models/load"}, handle: s.withCatalog(loadModel), errors: wire.LlamaError, modelless: true},
-		{method: "POST", paths: []string{"/models/unload"}, handle: s.withCatalog(unloadModel), errors: wire.LlamaError, modelless: true},
+		{method: "POST", paths: []string{"/models/unload"}, handle: s.withCatalog(s.unloadModel), errors: wire.LlamaError, modelless: true},
 		{method: "GET", paths: []string{"/props"}, handle: s.withCatalog(s.props), errors: wire.LlamaError, modelless: true},
 		{method: "POST", paths: []string{"/props"}, handle: s.withCatalog(s.setProps), errors: wire.LlamaError, modelless: true},
 		{method: "GET", paths: []string{"/metrics"}, handle: s.withCatalog(s.serveMetrics), errors: wire.LlamaError, modelless: true},
@@ -36,20 +43,63 @@ func (s *Server) withCatalog(handle func(*catalog, *wire.Reply, *http.Request) e
 	}
 }
 
+// withLibrary is for the routes that change the files on the server's disk.
+func (s *Server) withLibrary(handle func(*catalog, *wire.Reply, *http.Request) error) func(*infer.Backend, *wire.Reply, *http.Request) error {
+	return s.withCatalog(func(c *catalog, reply *wire.Reply, r *http.Request) error {
+		if !c.byName {
+			return errOneModel
+		}
+		if err := s.guardLibrary(r); err != nil {
+			return err
+		}
+		return handle(c, reply, r)
+	})
+}
+
 func health(_ *catalog, reply *wire.Reply, _ *http.Request) error {
 	return reply.JSON(wire.Object{"status": "ok"})
 }
 
-func listModels(c *catalog, reply *wire.Reply, _ *http.Request) error {
-	listings := make([]native.Listing, len(c.models))
-	for i, m := range c.models {
-		listings[i] = m.listing()
-		if c.byName {
-			status, failure := c.roster.Status(&m.turns)
-			listings[i].Status = &native.Status{Value: string(status), Args: m.Args, Failure: failure}
+func (s *Server) listModels(c *catalog, reply *wire.Reply, r *http.Request) error {
+	if !c.byName {
+		return reply.JSON(native.Models([]native.Listing{c.models[0].listing()}, c.createdAt))
+	}
+	if reload := r.URL.Query().Get("reload"); reload != "" && reload != "0" && reload != "false" {
+		// The list needs no key, but a reload may unload models.
+		if _, accepted := s.authenticate(r); !accepted {
+			return errInvalidKey
+		}
+		if err := s.guardLibrary(r); err != nil {
+			return err
+		}
+		if err := s.reload(); err != nil {
+			return err
+		}
+		c = s.catalog.Load()
+	}
+	downloads := s.shelf.unfinished()
+	var listings []native.Listing
+	for _, m := range c.models {
+		downloading := slices.ContainsFunc(downloads, func(d native.Listing) bool { return d.Names[0] == m.Names[0] })
+		if listing, shown := m.entry(c.roster.Status(&m.turns)); shown && !downloading {
+			listings = append(listings, listing)
 		}
 	}
-	return reply.JSON(native.Models(listings, c.createdAt))
+	return reply.JSON(native.Models(append(listings, downloads...), c.createdAt))
+}
+
+// describeModel gives a lone model for any name, as the routes that generate do.
+func describeModel(c *catalog, reply *wire.Reply, r *http.Request) error {
+	if !c.byName {
+		return reply.JSON(c.models[0].listing().ForOpenAI(c.createdAt))
+	}
+	name := mux.Vars(r)["id"]
+	m := c.named(name)
+	if m == nil {
+		return &wire.Error{Status: http.StatusNotFound, Message: "model '" + name + "' not found"}
+	}
+	listing, _ := m.entry(c.roster.Status(&m.turns))
+	return reply.JSON(listing.ForOpenAI(c.createdAt))
 }
 
 var errOneModel = &wire.Error{Status: http.StatusNotFound, Message: "this server has one model: start it with --models-dir or --models-preset to load others"}
@@ -70,11 +120,20 @@ func loadModel(c *catalog, reply *wire.Reply, r *http.Request) error {
 	return reply.JSON(wire.Object{"success": true})
 }
 
-func unloadModel(c *catalog, reply *wire.Reply, r *http.Request) error {
+// unloadModel pauses a download too, as in llama-server.
+func (s *Server) unloadModel(c *catalog, reply *wire.Reply, r *http.Request) error {
+	if !c.byName {
+		return errOneModel
+	}
+	name, err := requestedName(r)
+	if err != nil {
+		return err
+	}
+	paused := s.shelf.pause(name)
 	m, err := c.choose(r)
 	switch {
-	case !c.byName:
-		return errOneModel
+	case paused && (m == nil || c.status(m) == roster.Unloaded):
+		return reply.JSON(wire.Object{"success": true})
 	case err != nil:
 		return err
 	case c.status(m) == roster.Unloaded:

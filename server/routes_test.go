@@ -24,7 +24,8 @@ func TestHealthIs503WhileLoading(t *testing.T) {
 func TestStatusRoutes(t *testing.T) {
 	c := serve(t, "dense", func(s *setup) { s.Names = []string{"first", "second"} })
 	require.JSONEq(t, `{"status":"ok"}`, c.Call("/health", nil).Raw)
-	require.JSONEq(t, `["first",["second"],4096]`, c.Call("/v1/models", nil).Get("data.0.[id,aliases,meta.n_ctx]").Raw)
+	require.JSONEq(t, `["first",["first","second"],4096]`, c.Call("/v1/models", nil).Get("data.0.[id,aliases,meta.n_ctx]").Raw)
+	require.Equal(t, c.Call("/v1/models", nil).Get("data.0").Raw, c.Call("/v1/models/any/name", nil).Raw)
 	require.JSONEq(t, `[4,4096,40,"<|im_end|>"]`,
 		c.Call("/props", nil).Get("[total_slots,default_generation_settings.n_ctx,default_generation_settings.params.top_k,eos_token]").Raw)
 	require.JSONEq(t, `[false,false,false,false]`, c.Call("/slots", nil).Get("#.is_processing").Raw)

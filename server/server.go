@@ -9,10 +9,10 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"simmer/server/internal/explain"
 	"simmer/server/internal/infer"
+	"simmer/server/internal/resume"
 )
 
 // Options are those of the server as a whole.
@@ -36,6 +36,9 @@ type Options struct {
 	// NoSlots refuses GET /slots, and PostProps accepts POST /props.
 	NoSlots, PostProps bool
 
+	// PredictRoute and HealthRoute are the paths that Vertex AI calls, or empty.
+	PredictRoute, HealthRoute string
+
 	// MaxModels is the most Sources that are loaded at once; 0 means no limit.
 	MaxModels int
 	// NoAutoload refuses requests for a Source that /models/load has not loaded.
@@ -44,13 +47,18 @@ type Options struct {
 
 // Server is an http.Handler. It answers 503 until it is given a model.
 type Server struct {
-	options Options
-	router  http.Handler
-	// keepAlive is well within the shortest time-out of an agent or a proxy.
-	keepAlive    time.Duration
+	options      Options
+	router       http.Handler
 	explanations explain.Log
 	metrics      *metrics
 	catalog      atomic.Pointer[catalog]
+	// shelf is set before a catalog of several models.
+	shelf   *shelf
+	events  modelEvents
+	streams *resume.Streams
+	// open ends when the server begins to shut down.
+	open  context.Context
+	drain context.CancelFunc
 	// retained holds an *infer.Retained for each model's name: what its clients set, which outlives an unload.
 	retained sync.Map
 }
@@ -58,7 +66,8 @@ type Server struct {
 // New returns a server without a model.
 func New(options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.Default())
-	s := &Server{options: options, keepAlive: 10 * time.Second, metrics: newMetrics()}
+	s := &Server{options: options, metrics: newMetrics(), streams: resume.New()}
+	s.open, s.drain = context.WithCancel(context.Background())
 	s.explanations.OnEntry = s.record
 	s.router = s.routes()
 	return s
@@ -67,12 +76,16 @@ func New(options Options) *Server {
 // ServeHTTP implements http.Handler.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.ServeHTTP(w, r) }
 
+// Drain ends what would never end by itself: the streams of /models/sse, and downloads.
+func (s *Server) Drain() { s.drain() }
+
 // SetModel starts serving a model, under any name. The model and its scheduler remain the caller's.
 func (s *Server) SetModel(m Model) error { return s.setModel(m, m.Scheduler) }
 
 func (s *Server) setModel(m Model, scheduler infer.Scheduler) error {
 	only := &served{server: s}
 	only.turns.Load = func(context.Context) error { return only.attach(m, scheduler) }
+	only.turns.Changed = only.announce
 	only.turns.Stop = func(context.Context) error { return nil }
 	return s.serveOnly(context.Background(), only)
 }

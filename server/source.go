@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -21,6 +20,14 @@ type Source struct {
 	// Tags, Args and Images describe it in /models, which needs no API key, before it is loaded.
 	Tags, Args []string
 	Images     bool
+	// Origin is where the model was found. Only one from FromCache can be deleted.
+	Origin Origin
+	// Sidecars are the kinds of file that were downloaded beside it, or nil if it is not from Hugging Face.
+	Sidecars []string
+	// Hidden leaves it out of /models.
+	Hidden bool
+	// Definition stands for all its settings. A reload replaces a model whose Definition has changed.
+	Definition string
 	// Check, which may be nil, fetches and examines the model before another is unloaded for it.
 	Check func(context.Context) error
 	// Fits, which may be nil, reports whether there is memory for the model beside those that are loaded.
@@ -38,33 +45,6 @@ func (s *Server) SetSource(ctx context.Context, source Source) error {
 	return s.serveOnly(ctx, s.newServed(source))
 }
 
-// SetSources starts serving several models, each to the requests that name it.
-func (s *Server) SetSources(sources []Source) error {
-	var models []*served
-	owners := map[string]*served{}
-	for _, source := range sources {
-		m := s.newServed(source)
-		if len(source.Names) == 0 {
-			return fmt.Errorf("model %d has no name", len(models)+1)
-		}
-		for _, name := range source.Names {
-			if other := owners[name]; other != nil && other != m {
-				return fmt.Errorf("the name %q is given to both %s and %s", name, other.Names[0], m.Names[0])
-			}
-			owners[name] = m
-		}
-		models = append(models, m)
-	}
-	c := newCatalog(s.options.MaxModels, true, models...)
-	for _, m := range models {
-		if m.Preload {
-			c.roster.Request(&m.turns)
-		}
-	}
-	s.catalog.Store(c)
-	return nil
-}
-
 func (s *Server) serveOnly(ctx context.Context, m *served) error {
 	c := newCatalog(0, false, m)
 	if err := c.roster.Hold(ctx, &m.turns); err != nil {
@@ -79,6 +59,7 @@ func (s *Server) serveOnly(ctx context.Context, m *served) error {
 // Close fails the requests that are left, and stores what the Sources have cached, for as long as ctx lasts.
 // It leaves their memory to the end of the process, so that a handler that lingers cannot outlive it.
 func (s *Server) Close(ctx context.Context) error {
+	s.Drain()
 	if c := s.catalog.Load(); c != nil {
 		return c.roster.Close(ctx)
 	}
@@ -99,6 +80,9 @@ type served struct {
 	backend *infer.Backend
 	// description is nil until the first load.
 	description *description
+	// hidden and sidecars are the Source's at the latest reload, since they change without a change to the model.
+	hidden   bool
+	sidecars []string
 	// past is what remains of the figures of earlier loads.
 	past slots.Stats
 }
@@ -110,9 +94,9 @@ type description struct {
 }
 
 func (s *Server) newServed(source Source) *served {
-	m := &served{Source: source, server: s}
+	m := &served{Source: source, server: s, hidden: source.Hidden, sidecars: source.Sidecars}
 	m.turns = roster.Model{
-		Load: m.load, Unload: m.unload, SleepAfter: source.SleepAfter,
+		Load: m.load, Unload: m.unload, Changed: m.announce, SleepAfter: source.SleepAfter,
 		Stop: func(ctx context.Context) error { return m.scheduler.Close(ctx) },
 	}
 	m.turns.Fits = source.Fits
@@ -191,4 +175,16 @@ func (m *served) listing() native.Listing {
 		return described.listing
 	}
 	return native.Listing{Names: m.Names, Tags: m.Tags, Images: m.Images}
+}
+
+// entry is the listing of one model among several, and false if that is hidden.
+func (m *served) entry(status roster.Status, failure error) (native.Listing, bool) {
+	listing := m.listing()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	listing.Status = &native.Status{
+		Value: string(status), Args: m.Args, Failure: failure,
+		Origin: string(m.Origin), Removable: m.Origin == FromCache, Sidecars: m.sidecars,
+	}
+	return listing, !m.hidden
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -152,6 +153,8 @@ func TestTheReasoningBudgetEndsReasoning(t *testing.T) {
 	require.NotEmpty(t, answer)
 	require.True(t, strings.HasPrefix(unlimited, limited))
 	require.InDelta(t, len(unlimited)/6, len(limited), 25)
+	shorter, _ := reply(object{"reasoning_budget_tokens": 3, "thinking_budget_tokens": 30})
+	require.Less(t, len(shorter), len(limited))
 
 	_, answer = reply(object{"tools": nil, "json_schema": object{"enum": []int{7}}})
 	require.Equal(t, "7", strings.TrimSpace(answer))
@@ -165,7 +168,7 @@ func TestAGrammarIsForTheAnswer(t *testing.T) {
 }
 
 func TestALongPrefillKeepsTheStreamAlive(t *testing.T) {
-	c := serve(t, "dense", func(s *setup) { s.keepAlive = time.Millisecond })
+	c := serve(t, "dense", func(s *setup) { s.PingInterval = 2 * time.Millisecond })
 	chunks := slices.Collect(c.Stream(chatRoute, object{"messages": []object{message("user", c.Text(1, 3000))}, "max_tokens": 1, "stream": true}))
 	require.JSONEq(t, `{"delta":{},"finish_reason":null,"index":0}`, chunks[1].Get("choices.0").Raw)
 }
@@ -221,4 +224,26 @@ func TestOneConversationThroughThreeProtocols(t *testing.T) {
 			require.Greater(t, cached.Float(), 0.98*float64(total))
 		}
 	})
+}
+
+func TestADeferredToolRendersAlikeInChatCompletionsAndMessages(t *testing.T) {
+	c := serve(t, "dense", withTools)
+	call := object{"role": "assistant", "tool_calls": []object{{"id": "1", "function": object{"name": "search", "arguments": "{}"}}}}
+	chat := object{
+		"tools":    []object{{"function": object{"name": "search"}}, {"function": object{"name": "hidden", "defer_loading": true}}},
+		"messages": []object{message("user", "hi")},
+	}
+	before := c.Call("/apply-template", chat).Get("prompt").String()
+	require.NotContains(t, before, "hidden")
+	chat["messages"] = []object{message("user", "hi"), call, {"role": "tool", "tool_call_id": "1", "content": []object{{"type": "tool_reference", "name": "hidden"}}}}
+	require.Regexp(t, `(?s)^`+regexp.QuoteMeta(before)+`.*"name": "hidden"`, c.Call("/apply-template", chat).Get("prompt").String())
+
+	require.Equal(t, c.Call(chatRoute+"/input_tokens", chat).Get("input_tokens").Int(), c.Call("/v1/messages/count_tokens", object{
+		"tools": []object{{"name": "search"}, {"name": "hidden", "defer_loading": true}},
+		"messages": []object{
+			message("user", "hi"),
+			{"role": "assistant", "content": []object{{"type": "tool_use", "id": "1", "name": "search", "input": object{}}}},
+			{"role": "user", "content": []object{{"type": "tool_result", "tool_use_id": "1", "content": []object{{"type": "tool_reference", "tool_name": "hidden"}}}}},
+		},
+	}).Get("input_tokens").Int())
 }

@@ -158,7 +158,7 @@ func (s *Scheduler) verify(i int, done bool, err error) (bool, error) {
 		done, err = s.generate(j, s.engine.DraftLogits(i, accepted))
 	}
 	j.result.Drafted, j.result.Accepted = j.result.Drafted+len(span.Draft), j.result.Accepted+accepted
-	s.counters.Drafted, s.counters.Accepted = s.counters.Drafted+len(span.Draft), s.counters.Accepted+accepted
+	s.counters.countDraft(len(span.Draft), accepted)
 	if d := &slot.drafts; d.byModel {
 		d.ledger.verified(len(span.Draft), accepted)
 		// Each stream has its share of a step, and of what the drafts added to it.

@@ -10,6 +10,7 @@ import (
 type embedder interface {
 	EmbeddingShape() llama.EmbeddingShape
 	Embed(ctx context.Context, inputs [][]llama.Token) ([]llama.Embedding, error)
+	EmbedWithImages(ctx context.Context, input []llama.Token, images []llama.PlacedImage) (llama.Embedding, error)
 }
 
 // EmbeddingShape describes what Embed takes and gives.
@@ -34,6 +35,8 @@ func (s *Scheduler) Embed(ctx context.Context, inputs [][]llama.Token, adapters 
 			}
 			more, err := s.engine.(embedder).Embed(ctx, rest)
 			embeddings = append(embeddings, more...)
+			s.counters.Batches += min(len(more), 1)
+			s.counters.BatchSlots += len(more)
 			for _, input := range rest[:len(more)] {
 				s.counters.PromptTokens += len(input)
 			}
@@ -44,4 +47,18 @@ func (s *Scheduler) Embed(ctx context.Context, inputs [][]llama.Token, adapters 
 		}
 	}
 	return embeddings, nil
+}
+
+// EmbedWithImages is Embed for one input that has images.
+func (s *Scheduler) EmbedWithImages(ctx context.Context, input []llama.Token, images []llama.PlacedImage, adapters []llama.ScaledAdapter) (embedding llama.Embedding, err error) {
+	err = s.between(ctx, func() (err error) {
+		if err := s.engine.Adapt(adapters); err != nil {
+			return err
+		}
+		if embedding, err = s.engine.(embedder).EmbedWithImages(ctx, input, images); err == nil {
+			s.counters.PromptTokens += len(input)
+		}
+		return err
+	})
+	return embedding, err
 }

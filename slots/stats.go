@@ -11,8 +11,13 @@ type Counters struct {
 	PromptTokens    int
 	IdleTokens      int
 	GeneratedTokens int
+	// FirstTokens are among GeneratedTokens, but their time is the prompts'.
+	FirstTokens int
 	// Drafted and Accepted add up those of the requests' results.
 	Drafted, Accepted int
+	// Drafts counts the drafts that were verified, and AcceptedAt those that were right at each of their first positions.
+	Drafts     int
+	AcceptedAt [32]int
 	// These count the cached tokens of prompts, by the slowest tier that each prompt needed.
 	FromPool, FromRAM, FromDisk, FromRemote int
 	// Pauses counts the requests that had to leave a full pool and resume later.
@@ -34,6 +39,15 @@ func (c *Counters) countCached(tier Tier, tokens int) {
 		c.FromDisk += tokens
 	case TierRemote:
 		c.FromRemote += tokens
+	}
+}
+
+func (c *Counters) countDraft(drafted, accepted int) {
+	c.Drafted += drafted
+	c.Accepted += accepted
+	c.Drafts += min(drafted, 1)
+	for position := range min(accepted, len(c.AcceptedAt)) {
+		c.AcceptedAt[position]++
 	}
 }
 

@@ -220,6 +220,9 @@ func (s *Scheduler) generate(j *job, logits []float32) (done bool, err error) {
 		return true, err
 	}
 	s.counters.GeneratedTokens++
+	if j.generated == 0 {
+		s.counters.FirstTokens++
+	}
 	j.tokens, j.generated, j.metNaN = append(j.tokens, token), j.generated+1, false
 	if more && j.Shift == nil && j.cells() >= s.shape.SequenceSize {
 		j.result.Truncated, more = true, false

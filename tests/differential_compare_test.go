@@ -56,7 +56,7 @@ func (p *process) fields(path string, body any) (int, fields) {
 		for line := range strings.Lines(string(data)) {
 			if event, ok := strings.CutPrefix(strings.TrimSpace(line), "data: "); event == "[DONE]" {
 				found[event] = gjson.Parse("true")
-			} else if ok {
+			} else if ok && event != "null" { // with that, llama-server sends the headers of a completion early
 				found.addEvent(gjson.Parse(event))
 			}
 		}
@@ -104,7 +104,7 @@ func (p pair) compare(path string, body any, differs ...*regexp.Regexp) {
 	p.requests++
 	wantStatus, want := p.reference.fields(path, body)
 	gotStatus, got := p.simmer.fields(path, body)
-	if !assert.Equal(p.t, wantStatus, gotStatus, "%s %.200v: %v", path, body, got["error.message"]) {
+	if !assert.Equal(p.t, wantStatus, gotStatus, "%s %.200s: %v", path, fmt.Sprint(body), got["error.message"]) {
 		return
 	}
 	route, _, _ := strings.Cut(path, "?")
@@ -118,7 +118,7 @@ func (p pair) compare(path string, body any, differs ...*regexp.Regexp) {
 		matches := func(pattern *regexp.Regexp) bool { return pattern.MatchString(name) }
 		if has && !matches(notDeterministic) && !slices.ContainsFunc(slices.Concat(differentValues, differs), matches) {
 			p.values++
-			assert.True(p.t, sameValue(field, want[field], value), "%s %.200v: %s is %.200q, not %.200q", path, body, field, value, want[field])
+			assert.True(p.t, sameValue(field, want[field], value), "%s %.200s: %s is %.200q, not %.200q", path, fmt.Sprint(body), field, value, want[field])
 		}
 	}
 }

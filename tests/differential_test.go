@@ -38,11 +38,14 @@ var differentValues = []*regexp.Regexp{
 	regexp.MustCompile(`(system_fingerprint|build_info|owned_by|error\.message)$`),
 }
 
-// summedUsage is for requests with several choices, of which llama-server counts only the first.
+// summedUsage is for requests with several prompts, of which llama-server counts only the first.
 var summedUsage = regexp.MustCompile(`usage\.`)
 
 // tokenCounts is for replies that a grammar dictates: the tiny model has no preference among the ways to spell them.
 var tokenCounts = regexp.MustCompile(`(tokens_(predicted|cached)|predicted_n|(completion|total)_tokens)$`)
+
+// chatSettings describe how llama-server parses a chat reply, which Simmer does by other means.
+var chatSettings = regexp.MustCompile(`generation_settings\.(chat_format|generation_prompt)$`)
 
 func scripted(text string) object {
 	return object{"grammar": `root ::= "` + text + `"`, "max_tokens": 40}
@@ -78,7 +81,7 @@ func TestEveryRouteAnswersAsLlamaServerDoes(t *testing.T) {
 		fimTokens+",tokenizer.ggml.fim_rep_token_id=int:303,tokenizer.ggml.fim_sep_token_id=int:304,tokenizer.ggml.add_bos_token=bool:true").compareSwitches()
 	c.compareEncoders()
 	c.compareCatalogs()
-	c.requireShare(0.98)
+	c.requireShare(0.995)
 }
 
 func (p pair) compareStatus() {
@@ -112,7 +115,7 @@ func (p pair) compareCompletions() {
 		{"return_tokens": true, "n_probs": 2},
 		{"return_progress": true, "timings_per_token": true},
 		{"temperature": 1, "seed": 5, "top_k": 3, "n_probs": 2, "post_sampling_probs": true},
-		{"stop": []string{"pt", "local"}, "samplers": "kt", "repeat_last_n": -1, "logit_bias": [][]any{{5, 1}, {6, false}}},
+		{"stop": []string{"pt", "local"}, "samplers": "kt", "repeat_last_n": 8, "logit_bias": [][]any{{5, 1}, {6, false}}},
 		{"response_fields": []string{"content", "generation_settings/n_predict", "timings/prompt_n", "unknown", "content/unknown"}},
 		{"prompt": []any{300, " that", 400}},
 		{"prompt": []string{prompt}},
@@ -136,11 +139,15 @@ func (p pair) compareChat() {
 	prefilled := object{"messages": []object{message("user", "hello"), message("assistant", "Sure, ")}}
 	for _, body := range []object{hello, prefilled, with(hello, object{"add_generation_prompt": false})} {
 		p.compare("/apply-template", body)
+		p.compare(chatRoute+"/input_tokens", body)
 		p.compareBothWays(chatRoute, body)
 	}
 	p.compareBothWays("/chat/completions", with(hello, object{"logprobs": true, "top_logprobs": 2, "stream_options": object{"include_usage": true}}))
 	p.compareBothWays(chatRoute, with(hello, object{"return_progress": true, "timings_per_token": true}))
-	p.compareBothWays(chatRoute, with(hello, object{"n": 2}), summedUsage)
+	p.compareBothWays(chatRoute, with(hello, object{"n": 2}))
+	p.compare(chatRoute, with(repeatable, with(hello, object{"verbose": true})), chatSettings)
+	p.compare("/v1/completions", with(repeatable, object{"prompt": "hello that", "verbose": true}))
+	p.compare("/v1/responses/input_tokens", object{"input": "hello"})
 	p.compareBothWays("/v1/messages", hello)
 	p.compare("/v1/messages/count_tokens", hello)
 	p.compare("/v1/messages/count_tokens", prefilled)
@@ -152,6 +159,11 @@ func (p pair) compareChat() {
 func (p pair) compareReasoningAndCalls() {
 	hello := with(object{"messages": []object{message("user", "hello")}}, scripted(`<think>\nWell.</think>\n\nHi.`))
 	p.compareBothWays(chatRoute, hello, tokenCounts)
+
+	reasoned := object{"role": "assistant", "content": "Hi.", "reasoning_content": "Well."}
+	for _, where := range []any{true, "content", "reasoning_content"} {
+		p.compare("/apply-template", object{"messages": []object{message("user", "hello"), reasoned}, "continue_final_message": where, "add_generation_prompt": false})
+	}
 
 	tool := object{"name": "list", "description": "Lists.", "parameters": object{
 		"type": "object", "properties": object{"all": object{"const": true}}, "required": []string{"all"}, "additionalProperties": false,
@@ -226,9 +238,11 @@ func (p pair) compareErrors() {
 		body any
 	}{
 		{"/nowhere", nil}, {"/props", object{}},
-		{"/completion", object{}}, {"/completion", object{"prompt": []int{}}}, {"/completion", object{"prompt": 5}},
+		{"/completion", `{`}, {"/completion", object{}}, {"/completion", object{"prompt": []int{}}}, {"/completion", object{"prompt": 5}},
 		{"/completion", object{"prompt": []int{99999}}}, {"/completion", object{"prompt": long}}, {"/completion", object{"prompt": long, "stream": true}},
 		{"/completion", object{"prompt": "a", "repeat_last_n": -2}}, {"/completion", object{"prompt": "a", "n_cmpl": 1000}},
+		{"/completion", object{"prompt": "a", "temperature": "hot"}}, {"/completion", object{"prompt": "a", "grammar": "none"}},
+		{"/completion", object{"prompt": "a", "sse_ping_interval": -2}}, {"/v1/stream?conv_id=unknown", nil}, {"/v1/stream", nil},
 		{"/v1/completions", object{}}, {chatRoute, object{}}, {chatRoute, object{"messages": "hello"}},
 		{chatRoute, object{"messages": []object{message("user", "a")}, "response_format": object{"type": "yaml"}}},
 		{"/infill", object{"input_prefix": "a", "input_suffix": "b"}},
@@ -244,15 +258,29 @@ func (p pair) compareErrors() {
 		reference, simmer int
 	}{
 		{"/completion", nil, http.StatusNotFound, http.StatusMethodNotAllowed},
-		{"/completion", `{`, http.StatusInternalServerError, http.StatusBadRequest},
 		{"/detokenize", `{"tokens":[99999]}`, http.StatusInternalServerError, http.StatusBadRequest},
 		{"/completion", `{"prompt":""}`, http.StatusOK, http.StatusBadRequest},
-		{"/completion", `{"prompt":"a","n_predict":1,"temperature":"hot"}`, http.StatusOK, http.StatusBadRequest},
-		{"/completion", `{"prompt":"a","n_predict":1,"grammar":"none"}`, http.StatusOK, http.StatusBadRequest},
+		{"/completion", `{"prompt":"a","n_predict":1,"repeat_last_n":-1}`, http.StatusBadRequest, http.StatusOK},
 		{"/completion", `{"prompt":"a","n_predict":1,"n_cmpl":5}`, http.StatusBadRequest, http.StatusOK},
 	} {
 		reference, _ := p.reference.Try(differs.path, differs.body)
 		simmer, _ := p.simmer.Try(differs.path, differs.body)
 		assert.Equal(p.t, []int{differs.reference, differs.simmer}, []int{reference, simmer}, "%v", differs.body)
 	}
+}
+
+func TestReasoningIsPreservedAsInLlamaServer(t *testing.T) {
+	template := filepath.Join(t.TempDir(), "template.jinja")
+	require.NoError(t, os.WriteFile(template, []byte(
+		"{{ preserve_thinking }} {{ clear_thinking }} {{ truncate_history_thinking }} {{ drop_thinking }} {{ reasoning_effort }} {{ reasoning_strength }}"+
+			"{% for m in messages %}\n{{ m.reasoning_content if preserve_thinking }}{{ m.content }}{% endfor %}"), 0o600))
+	c := &comparison{t: t, found: map[string]bool{}}
+	reasoned := object{"role": "assistant", "content": "Hi.", "reasoning_content": "Well."}
+	for _, flags := range [][]string{{}, {"--no-reasoning-preserve", "--reasoning-effort", "low"}} {
+		p := c.start("dense", append(flags, "-c", "256", "--chat-template-file", template)...)
+		for _, fields := range []object{{}, {"reasoning_effort": "high"}, {"chat_template_kwargs": object{"preserve_reasoning": len(flags) > 0}}} {
+			p.compare("/apply-template", with(fields, object{"messages": []object{message("user", "a"), reasoned, message("user", "b")}}))
+		}
+	}
+	c.requireShare(1)
 }

@@ -231,3 +231,23 @@ func TestAPlainPromptWithImagesEqualsLlamaServers(t *testing.T) {
 	require.Equal(t, http.StatusBadRequest, status)
 	require.Contains(t, reply.Raw, "has 2 files")
 }
+
+func TestEmbeddingsOfImagesEqualLlamaServers(t *testing.T) {
+	flags := visionFlags(testkit.Model(t, "qwen2vl-projector"), "--embeddings", "--pooling", "last")
+	reference, simmer := startReference(t, "qwen2vl", flags...), startSimmer(t, "qwen2vl", flags...)
+	shown := func(seed uint64) object {
+		return object{"content": showing("Look at", screenshot(t, seed), "and name it.")["content"]}
+	}
+	request := object{"input": []any{shown(1), "Look at it.", shown(2)}}
+	want, got := reference.Call("/v1/embeddings", request).Get("data.#.embedding").Array(), simmer.Call("/v1/embeddings", request).Get("data.#.embedding").Array()
+	distance := func(a, b gjson.Result) (sum float64) {
+		others := b.Array()
+		for i, value := range a.Array() {
+			sum += (value.Num - others[i].Num) * (value.Num - others[i].Num)
+		}
+		return sum
+	}
+	for i := range want {
+		require.Less(t, distance(want[i], got[i]), distance(want[0], want[2])/100, "input %d, against the effect of another image", i)
+	}
+}

@@ -53,7 +53,8 @@ func startReference(t testing.TB, model string, args ...string) *process {
 	if reference == "" {
 		t.Skip("this engine came without llama-server")
 	}
-	return launch(t, reference, t.TempDir(), append([]string{"-m", testkit.Model(t, model)}, args...))
+	// Simmer names a model after its file, and llama-server after its whole path.
+	return launch(t, reference, t.TempDir(), append([]string{"-m", testkit.Model(t, model), "--alias", model + ".gguf"}, args...))
 }
 
 func launch(t testing.TB, program, home string, args []string) *process {

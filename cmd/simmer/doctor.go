@@ -133,7 +133,7 @@ func examineTemplate(ctx context.Context, c *config, out io.Writer) error {
 		templates = checkup.TemplatesOf(m.Model.Info())
 	}
 	for _, template := range templates {
-		text, err := template.Check(c.serving.TemplateVariables)
+		text, err := template.Check(c.serving.Variables())
 		if err != nil {
 			return err
 		}

@@ -24,6 +24,7 @@ var flagGroups = []flagGroup{
 		{"-sp --special", "", "", "spell control tokens out in replies", toggle(func(c *config) *bool { return &c.serving.Special }, true)},
 		{"--spm-infill", "", "", "put the suffix before the prefix in /infill", toggle(func(c *config) *bool { return &c.serving.SPMInfill }, true)},
 	}},
+	replyFlags,
 	engineFlags,
 	draftFlags,
 	adapterFlags,

@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"os"
+
+	"simmer/server"
 )
 
 type modelsConfig struct {
@@ -11,9 +13,10 @@ type modelsConfig struct {
 	max          *int
 	sleepSeconds int
 	memoryMargin int64
-	// args and preload come from the preset of one model among several. args are shown in /models.
-	args    []string
-	preload bool
+	// These describe one model among several. args are its preset as a command line.
+	args   []string
+	origin server.Origin
+	presetOptions
 }
 
 const defaultMaxModels = 4

@@ -41,7 +41,7 @@ var listenFlags = flagGroup{"Server", []flag{
 	{"--shared-cache", "", "SIMMER_SHARED_CACHE", "let all keys share the cache, slots, stored responses and explanations", toggle(func(c *config) *bool { return &c.server.SharedCache }, true)},
 	{"--allowed-hosts", "NAMES", "SIMMER_ALLOWED_HOSTS", "public host names under which /cache shows prompts without a key, comma-separated", list(func(c *config) *[]string { return &c.server.AllowedHosts })},
 	{"--cors-origins", "ORIGINS", "LLAMA_ARG_CORS_ORIGINS", "origins whose pages may use the API, comma-separated: * for any, or localhost for the server's own pages alone (default: *)", setCORSOrigins},
-	{"--cors-methods", "METHODS", "LLAMA_ARG_CORS_METHODS", "methods that those pages may use, comma-separated (default: GET, POST)", list(func(c *config) *[]string { return &c.server.CORS.Methods })},
+	{"--cors-methods", "METHODS", "LLAMA_ARG_CORS_METHODS", "methods that those pages may use, comma-separated (default: GET, POST, DELETE, OPTIONS)", list(func(c *config) *[]string { return &c.server.CORS.Methods })},
 	{"--cors-headers", "HEADERS", "LLAMA_ARG_CORS_HEADERS", "headers that they may send, comma-separated (default: any)", list(func(c *config) *[]string { return &c.server.CORS.Headers })},
 	{"--cors-credentials | --no-cors-credentials", "", "LLAMA_ARG_CORS_CREDENTIALS", "let them send cookies and other credentials of the browser (default: on)", toggle(func(c *config) *bool { return &c.server.CORS.NoCredentials }, false)},
 	{"--max-requests", "N", "SIMMER_MAX_REQUESTS", "most requests that run or wait at once; more get a 503 (default: 1024)", integer(1, func(c *config) *int { return &c.server.MaxRequests })},

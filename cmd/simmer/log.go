@@ -30,7 +30,7 @@ type logConfig struct {
 var defaultLogConfig = logConfig{verbosity: infoVerbosity, prefix: true, timestamps: true}
 
 var logFlags = flagGroup{"Log", []flag{
-	{"-v --verbose --log-verbose", "", "", "the same as -lv 4", func(c *config, _ string) error { c.log.verbosity = debugVerbosity; return nil }},
+	{"-v --verbose --log-verbose", "", "", "-lv 4, and a request's verbose field is on by default", setVerbose},
 	{"-lv --verbosity --log-verbosity", "N", "LLAMA_ARG_LOG_VERBOSITY LLAMA_LOG_VERBOSITY", "0 nothing, 1 errors, 2 warnings, 3 information, 4 or more also all of llama.cpp's own log (default: 3)", integer(0, func(c *config) *int { return &c.log.verbosity })},
 	{"--log-disable", "", "", "log nothing", toggle(func(c *config) *bool { return &c.log.disabled }, true)},
 	{"--log-file", "FILE", "LLAMA_ARG_LOG_FILE LLAMA_LOG_FILE", "append the log to a file as well", path(func(c *config) *string { return &c.log.file })},

@@ -21,7 +21,7 @@ import (
 func (c *config) maxModels() int { return max(0, *cmp.Or(c.models.max, new(defaultMaxModels))) }
 
 // offerModels gives the server its one model, loaded, or else its several.
-func offerModels(ctx context.Context, handler *server.Server, c *config, models []*config) error {
+func offerModels(ctx context.Context, handler *server.Server, c *config, commandLine []string, models []*config) error {
 	if c.namesModel() {
 		if c.models.dir != "" || c.models.presets != "" {
 			slog.Warn("--models-dir and --models-preset have no effect beside a single model")
@@ -29,9 +29,9 @@ func offerModels(ctx context.Context, handler *server.Server, c *config, models 
 		warnIfCold(false, c)
 		return handler.SetSource(ctx, newSource(c))
 	}
-	sources, names := make([]server.Source, len(models)), make([]string, len(models))
+	names := make([]string, len(models))
 	for i, m := range models {
-		sources[i], names[i] = namedSource(m), m.serving.Names[0]
+		names[i] = m.serving.Names[0]
 		for _, notice := range m.notices {
 			if !slices.Contains(c.notices, notice) {
 				slog.Warn(notice, "model", names[i])
@@ -40,7 +40,7 @@ func offerModels(ctx context.Context, handler *server.Server, c *config, models 
 	}
 	slog.Info("models: " + strings.Join(names, ", "))
 	warnIfCold(true, models...)
-	return handler.SetSources(sources)
+	return handler.SetLibrary(library{c, commandLine}, namedSources(models))
 }
 
 func newSource(c *config) server.Source {
@@ -60,14 +60,6 @@ func newSource(c *config) server.Source {
 	return source
 }
 
-func namedSource(c *config) server.Source {
-	source := newSource(c)
-	source.Names, source.Tags, source.Args = c.serving.Names, c.serving.Tags, c.models.args
-	source.Preload, source.Images = c.models.preload, c.media.projectorPath != ""
-	source.Check = func(ctx context.Context) error { return checkModel(ctx, c) }
-	return source
-}
-
 // warnIfCold tells of models that will leave memory with nowhere to keep their cache.
 func warnIfCold(switching bool, models ...*config) {
 	if slices.ContainsFunc(models, func(c *config) bool {
@@ -78,12 +70,21 @@ func warnIfCold(switching bool, models ...*config) {
 	}
 }
 
-// configureModels returns the flags of each model, in the order of their names, or none if base names a single model.
-func configureModels(base *config, commandLine []string) (models []*config, err error) {
+// configureModels returns the flags of each model to start with, or none if base names a single model.
+func configureModels(base *config, commandLine []string) ([]*config, error) {
 	if base.namesModel() {
 		return nil, nil
 	}
-	presets, err := findPresets(base.models)
+	models, err := readModels(base, commandLine)
+	if err == nil && len(models) == 0 {
+		return nil, errors.New("no model: give -m FILE, -hf REPO[:QUANT] or a --models-dir with GGUF files, or see --help")
+	}
+	return models, err
+}
+
+// readModels returns the flags of each model that there is now, in the order of their names.
+func readModels(base *config, commandLine []string) (models []*config, err error) {
+	presets, origins, err := findPresets(base.models)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +94,7 @@ func configureModels(base *config, commandLine []string) (models []*config, err 
 		if err != nil {
 			return nil, fmt.Errorf("model %s: %w", name, err)
 		}
+		c.models.origin = origins[name]
 		c.ramMiB = cmp.Or(c.ramMiB, new(int(defaultRAM()>>20)/places))
 		if c.models.preload {
 			preloads++
@@ -110,37 +112,39 @@ func configureModels(base *config, commandLine []string) (models []*config, err 
 }
 
 // findPresets also finds the downloaded models. It gives each model what its folder says, then the section for every model, then its own.
-func findPresets(c modelsConfig) (presets map[string]preset, err error) {
-	presets, sections := map[string]preset{}, map[string]preset{}
+func findPresets(c modelsConfig) (presets map[string]preset, origins map[string]server.Origin, err error) {
+	var files, sections map[string]preset
 	if c.dir != "" {
-		presets, err = scanModels(c.dir)
+		files, err = scanModels(c.dir)
 	}
 	if c.presets != "" && err == nil {
 		sections, err = readPresets(c.presets)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	shared := sections[everyModel]
 	delete(sections, everyModel)
+	presets, origins = map[string]preset{}, map[string]server.Origin{}
 	downloaded, _ := hub.Cached() // without a home there are none
-	for _, name := range slices.AppendSeq(downloaded, maps.Keys(sections)) {
-		if _, found := presets[name]; !found {
-			presets[name] = nil
-		}
+	for _, name := range downloaded {
+		origins[name] = server.FromCache
 	}
-	for name, found := range presets {
-		presets[name] = slices.Concat(found, shared, sections[name])
+	for name := range files {
+		origins[name] = server.FromFolder
 	}
-	if len(presets) == 0 {
-		return nil, errors.New("no model: give -m FILE, -hf REPO[:QUANT] or a --models-dir with GGUF files, or see --help")
+	for name := range sections {
+		origins[name] = server.FromPreset
 	}
-	return presets, nil
+	for name := range origins {
+		presets[name] = slices.Concat(files[name], shared, sections[name])
+	}
+	return presets, origins, nil
 }
 
 // configureModel parses a model's preset and then the command line, which so has the last word.
 func configureModel(name string, p preset, base *config, commandLine []string) (*config, error) {
-	args, preload, err := p.arguments()
+	args, options, err := p.arguments()
 	if err != nil {
 		return nil, err
 	}
@@ -163,7 +167,7 @@ func configureModel(name string, p preset, base *config, commandLine []string) (
 	// An alias on the command line would name every model.
 	aliases := slices.DeleteFunc(c.serving.Names, func(alias string) bool { return alias == name || slices.Contains(base.serving.Names, alias) })
 	c.serving.Names = append([]string{name}, aliases...)
-	c.models.args, c.models.preload = slices.DeleteFunc(args, isSecret), preload
+	c.models.args, c.models.presetOptions = args, options
 	return c, nil
 }
 

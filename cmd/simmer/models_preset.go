@@ -43,14 +43,22 @@ func readPresets(file string) (map[string]preset, error) {
 	return presets, nil
 }
 
-// arguments returns the preset as a command line, and whether it asks for the model to be loaded at the start.
-func (p preset) arguments() (args []string, preload bool, err error) {
+// presetOptions are the keys of a preset that are no flags.
+type presetOptions struct {
+	preload bool
+	// hidesDownloads leaves the downloaded models that the preset uses out of the list.
+	hidesDownloads bool
+}
+
+// arguments returns the preset as a command line, and its other keys.
+func (p preset) arguments() (args []string, options presetOptions, err error) {
 	var order []string
+	switches := map[string]*bool{"load-on-startup": &options.preload, "dedup-cache-models": &options.hidesDownloads}
 	for _, key := range p {
 		switch key.name {
-		case "load-on-startup":
-			if preload, err = parseSwitch(key.value); err != nil {
-				return nil, false, fmt.Errorf("%s %q: %w", key.name, key.value, err)
+		case "load-on-startup", "dedup-cache-models":
+			if *switches[key.name], err = parseSwitch(key.value); err != nil {
+				return nil, options, fmt.Errorf("%s %q: %w", key.name, key.value, err)
 			}
 		case "stop-timeout": // there is no process to stop
 		default:
@@ -61,7 +69,7 @@ func (p preset) arguments() (args []string, preload bool, err error) {
 			order, args = append(order, names), append(args, spelling+"="+key.value)
 		}
 	}
-	return args, preload, nil
+	return args, options, nil
 }
 
 // flag returns all names of the key's flag, and the one to use. An unknown key is left to the flag parser to refuse.

@@ -66,7 +66,7 @@ chat-template-kwargs = {"a": "#1;b"}
 	require.Equal(t, []any{2048, 2, false, []string{"own"}, []string{"qwen3.5", "x", "y"}, `{"a": "#1;b"}`},
 		[]any{b.context.Size, b.context.Threads, b.serving.NoCachePrompt, b.serving.Tags, b.serving.Names, b.serving.TemplateVariables})
 	require.Equal(t, []int{int(defaultRAM()>>20) / 2, 7}, []int{*a.ramMiB, *b.ramMiB})
-	require.NotContains(t, strings.Join(a.models.args, " "), "secret")
+	require.NotContains(t, strings.Join(namedSource(a).Args, " "), "secret")
 }
 
 func TestBadPresetsNameTheirCause(t *testing.T) {

@@ -41,6 +41,9 @@ func serve(ctx context.Context, args []string) error {
 	if err := setUpLog(c); err != nil {
 		return err
 	}
+	if err := c.followVertex(os.Getenv); err != nil {
+		return err
+	}
 	models, err := configureModels(c, args)
 	if err != nil {
 		return err
@@ -52,11 +55,12 @@ func serve(ctx context.Context, args []string) error {
 	c.server.MaxModels = c.maxModels()
 	handler := server.New(c.server)
 	web := newWebServer(c, handler)
+	web.RegisterOnShutdown(handler.Drain)
 	for _, e := range endpoints {
 		go func() { fail(web.Serve(e)) }()
 	}
 
-	switch err := offerModels(ctx, handler, c, models); {
+	switch err := offerModels(ctx, handler, c, args, models); {
 	case ctx.Err() != nil:
 		return shutDown(web, handler)
 	case err != nil:

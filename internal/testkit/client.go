@@ -40,6 +40,19 @@ func (c Client) Send(path string, body any) *http.Response {
 		data, err = json.Marshal(body, json.Deterministic(true))
 		require.NoError(c.T, err)
 	}
+	return c.send(method, path, data)
+}
+
+// Delete returns the status and body of a DELETE.
+func (c Client) Delete(path string) (int, string) {
+	c.T.Helper()
+	response := c.send(http.MethodDelete, path, nil)
+	defer func() { _ = response.Body.Close() }()
+	return c.read(response)
+}
+
+func (c Client) send(method, path string, data []byte) *http.Response {
+	c.T.Helper()
 	request, err := http.NewRequestWithContext(c.T.Context(), method, c.URL+path, bytes.NewReader(data))
 	require.NoError(c.T, err)
 	for name, value := range c.Headers {
@@ -53,15 +66,21 @@ func (c Client) Send(path string, body any) *http.Response {
 // Try returns the status and body of a request.
 func (c Client) Try(path string, body any) (int, gjson.Result) {
 	c.T.Helper()
-	status, text := c.text(path, body)
+	status, text := c.TryText(path, body)
 	require.True(c.T, gjson.Valid(text), text)
 	return status, gjson.Parse(text)
 }
 
-func (c Client) text(path string, body any) (int, string) {
+// TryText is Try for a body that is not JSON.
+func (c Client) TryText(path string, body any) (int, string) {
 	c.T.Helper()
 	response := c.Send(path, body)
 	defer func() { _ = response.Body.Close() }()
+	return c.read(response)
+}
+
+func (c Client) read(response *http.Response) (int, string) {
+	c.T.Helper()
 	data, err := io.ReadAll(response.Body)
 	require.NoError(c.T, err)
 	return response.StatusCode, string(data)
@@ -95,7 +114,7 @@ func (c Client) Stream(path string, body any) iter.Seq[gjson.Result] {
 // Metric returns one of Simmer's metrics, named with its labels.
 func (c Client) Metric(name string) int {
 	c.T.Helper()
-	_, text := c.text("/metrics", nil)
+	_, text := c.TryText("/metrics", nil)
 	_, rest, found := strings.Cut(text, "\n"+name+" ")
 	require.True(c.T, found, name)
 	number, _, _ := strings.Cut(rest, "\n")

@@ -31,7 +31,7 @@ func Messages(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 		return err
 	}
 	head.Content, head.ending = describeMessage(answer), describeEnding(summary)
-	head.Usage, head.Timings = finalUsage(summary, q.CachePrompt), new(summary.Timings())
+	head.Usage = finalUsage(summary, q.CachePrompt)
 	return reply.JSON(head)
 }
 

@@ -19,7 +19,7 @@ type message struct {
 
 // history turns messages into neutral ones. It looks only backwards, so a longer conversation keeps the prefix of a shorter one.
 type history struct {
-	tools    *toolbox
+	tools    *chat.Toolbox
 	messages []chat.Message
 }
 
@@ -112,7 +112,7 @@ func (h *history) result(result block) (chat.Message, error) {
 		case "":
 			return m, wire.Invalid("content[%d].type is required", i)
 		case "tool_reference":
-			texts[i] = h.tools.announce(b.ToolName)
+			texts[i] = h.tools.Announce(b.ToolName)
 		default:
 			// An agent cannot take a result back, so refusing this one would refuse every later request too.
 			if texts[i], err = b.part(&m); err != nil {

@@ -123,6 +123,6 @@ func (q *request) conversation() (c chat.Conversation, err error) {
 	if len(q.Messages) == 0 {
 		return c, wire.Invalid("messages must have at least one message")
 	}
-	c.Messages, c.Tools = h.messages, tools.callable(c.AllowedTools)
+	c.Messages, c.Tools = h.messages, tools.Callable(c.AllowedTools)
 	return c, nil
 }

@@ -16,8 +16,7 @@ type response struct {
 	Model   string        `json:"model"`
 	Content []wire.Object `json:"content"`
 	ending
-	Usage   usage          `json:"usage"`
-	Timings *infer.Timings `json:"timings,omitzero"`
+	Usage usage `json:"usage"`
 }
 
 func newResponse(model string) response {

@@ -2,7 +2,6 @@ package anthropic
 
 import (
 	"encoding/json/jsontext"
-	"slices"
 	"strings"
 
 	"simmer/server/internal/chat"
@@ -29,18 +28,9 @@ func (t tool) description() string {
 	return joinNonEmpty(lines...)
 }
 
-// toolbox is a request's tools, and which of them its messages have announced.
-type toolbox struct {
-	functions []chat.Function
-	byName    map[string]chat.Function
-	announced map[string]bool
-	// searchable means that the client has a tool whose result could announce deferred ones.
-	searchable bool
-}
-
 // newToolbox leaves out hosted tools, which only their makers' servers can run or describe.
-func newToolbox(tools []tool) (*toolbox, error) {
-	box := &toolbox{byName: map[string]chat.Function{}, announced: map[string]bool{}}
+func newToolbox(tools []tool) (*chat.Toolbox, error) {
+	var functions []chat.Function
 	hostedSearch := false
 	for i, t := range tools {
 		switch {
@@ -53,40 +43,9 @@ func newToolbox(tools []tool) (*toolbox, error) {
 			return nil, wire.Invalid("tools[%d].input_schema must be an object", i)
 		}
 		f := chat.Function{Tool: output.Tool{Name: t.Name, Description: t.description(), Parameters: t.InputSchema}, Deferred: t.DeferLoading}
-		box.functions, box.byName[f.Name] = append(box.functions, f), f
-		box.searchable = box.searchable || !f.Deferred
+		functions = append(functions, f)
 	}
-	box.searchable = box.searchable && !hostedSearch
-	return box, nil
-}
-
-// announce returns the text that stands for a tool_reference block.
-func (box *toolbox) announce(name string) string {
-	f, known := box.byName[name]
-	if !known {
-		return "The tool " + name + " is not available."
-	}
-	if box.announced[name] {
-		// Describing it each time would let a short request grow into a huge prompt.
-		return "The tool " + name + " is described above."
-	}
-	box.announced[name] = true
-	return f.Describe()
-}
-
-// callable returns the tools that the model has been told of. A deferred one that
-// nothing could announce, or that tool_choice demands now, is listed with the others.
-func (box *toolbox) callable(demanded []string) []chat.Function {
-	var callable []chat.Function
-	for _, f := range box.functions {
-		if !box.searchable || !box.announced[f.Name] && slices.Contains(demanded, f.Name) {
-			f.Deferred = false
-		}
-		if !f.Deferred || box.announced[f.Name] {
-			callable = append(callable, f)
-		}
-	}
-	return callable
+	return chat.NewToolbox(functions, hostedSearch), nil
 }
 
 type toolChoice struct {

@@ -4,21 +4,37 @@ import (
 	"strings"
 )
 
-// Capabilities says what the template can render by itself, under llama-server's names.
-func (t *Template) Capabilities() map[string]bool {
+// Capabilities is what a template can render by itself, under llama-server's names.
+type Capabilities struct {
+	SystemRole        bool `json:"supports_system_role"`
+	Tools             bool `json:"supports_tools"`
+	Calls             bool `json:"supports_tool_calls"`
+	ParallelCalls     bool `json:"supports_parallel_tool_calls"`
+	ObjectArguments   bool `json:"supports_object_arguments"`
+	PreserveReasoning bool `json:"supports_preserve_reasoning"`
+	StringContent     bool `json:"supports_string_content"`
+	TypedContent      bool `json:"supports_typed_content"`
+
+	Effort         bool     `json:"supports_reasoning_effort"`
+	EffortLevels   []string `json:"reasoning_effort_levels"`
+	RefusedEfforts []string `json:"reasoning_effort_rejected"`
+}
+
+// Capabilities does not depend on whether the server preserves reasoning.
+func (t *Template) Capabilities() Capabilities {
 	a := t.abilities
 	reasoned := probeAssistant
 	reasoned.Reasoning = "ProbeReasoning"
-	history, _ := t.execute(Conversation{Messages: []Message{probeUser, reasoned, probeUser}}, a, t.now())
-	return map[string]bool{
-		"supports_system_role":         a.system,
-		"supports_tools":               a.tools,
-		"supports_tool_calls":          a.calls,
-		"supports_parallel_tool_calls": a.calls && a.parallelCalls,
-		"supports_object_arguments":    a.calls && !a.textArguments,
-		"supports_preserve_reasoning":  strings.Contains(history, reasoned.Reasoning),
+	history, _ := t.execute(Conversation{
+		Messages:  []Message{probeUser, reasoned, probeUser, probeAssistant, probeUser},
+		Variables: []byte(`{"enable_thinking":true,"preserve_reasoning":true}`),
+	}, a, t.now())
+	return Capabilities{
+		SystemRole: a.system, Tools: a.tools, Calls: a.calls,
+		ParallelCalls: a.calls && a.parallelCalls, ObjectArguments: a.calls && !a.textArguments,
+		PreserveReasoning: strings.Contains(history, reasoned.Reasoning),
 		// Content reaches every template as a string.
-		"supports_string_content": true,
-		"supports_typed_content":  false,
+		StringContent: true,
+		Effort:        len(t.efforts.known) > 0, EffortLevels: t.efforts.distinct, RefusedEfforts: t.efforts.refused,
 	}
 }

@@ -35,6 +35,9 @@ type Message struct {
 	Calls     []Call
 	// CallID names the call that a Tool message answers.
 	CallID string
+
+	// reasoningEnded marks a prefill that is continued in its answer, though that is still empty.
+	reasoningEnded bool
 }
 
 // Call is a call of a tool.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/ardanlabs/jinja"
 )
 
 // maxDates bounds the conversations whose date is remembered.
@@ -35,4 +37,13 @@ func (t *Template) date(namespace string, c Conversation) time.Time {
 	}
 	t.dates.Add(key, date)
 	return date
+}
+
+// addDates gives the date to templates that take it from a variable, and would else print one of their own.
+func addDates(vars variables, now time.Time) {
+	for name, layout := range map[string]string{"date_string": "02 Jan 2006", "datetime": "Jan 02 2006"} {
+		if _, given := vars[name]; !given {
+			vars[name] = jinja.NewString(now.Format(layout))
+		}
+	}
 }

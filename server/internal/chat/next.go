@@ -10,7 +10,7 @@ import (
 // NextPrefix returns what the prompt after reply will begin with, whatever comes next. A template
 // renders a finished turn differently from how it was generated, so that part is not cached yet.
 func (t *Template) NextPrefix(namespace string, c Conversation, reply Message) (Prompt, error) {
-	if dropsReasoning(c.Messages) {
+	if dropsReasoning(c.Messages, reply) {
 		reply.Reasoning = ""
 	}
 	c.Messages = append(slices.Clone(c.Messages), reply)
@@ -44,8 +44,10 @@ func (t *Template) unsettled(namespace, text string) int {
 	return len(alone) - min(CommonPrefix(alone, tokens("a")), CommonPrefix(alone, tokens("7")))
 }
 
-// dropsReasoning reports whether the client has sent calls back, and never the reasoning with them.
-func dropsReasoning(messages []Message) bool {
-	return slices.ContainsFunc(messages, func(m Message) bool { return len(m.Calls) > 0 }) &&
+// dropsReasoning reports whether the client has sent turns back, and never the reasoning with them.
+// Some return it only with calls, so answers without it say nothing about a reply that has calls.
+func dropsReasoning(messages []Message, reply Message) bool {
+	telling := func(m Message) bool { return len(m.Calls) > 0 || m.Role == Assistant && len(reply.Calls) == 0 }
+	return slices.ContainsFunc(messages, telling) &&
 		!slices.ContainsFunc(messages, func(m Message) bool { return m.Reasoning != "" })
 }

@@ -27,8 +27,23 @@ func (t *Template) SplitPrefill(c Conversation) (Conversation, Message) {
 	return c, prefill
 }
 
-// IsEmpty reports whether a message has neither text nor reasoning.
-func (m Message) IsEmpty() bool { return m.Text == "" && m.Reasoning == "" }
+// IsEmpty reports whether a prefill leaves the whole reply to the model.
+func (m Message) IsEmpty() bool { return !m.InAnswer() && m.Reasoning == "" }
+
+// InAnswer reports whether a prefill ends after its reasoning.
+func (m Message) InAnswer() bool { return m.Text != "" || m.reasoningEnded }
+
+// UpToAnswer returns a prefill whose answer is continued, even if it has only reasoning.
+func (m Message) UpToAnswer() Message {
+	m.reasoningEnded = true
+	return m
+}
+
+// UpToReasoning returns a prefill whose reasoning is continued. Its answer is dropped.
+func (m Message) UpToReasoning() Message {
+	m.Text, m.Reasoning = "", cmp.Or(m.Reasoning, "\n")
+	return m
+}
 
 // Continued returns a prefill together with the reply to it.
 func (m Message) Continued(reply Message) Message {
@@ -58,14 +73,14 @@ func (t *Template) PrefilledPrompt(namespace string, c Conversation, prefill Mes
 		return Prompt{}, err
 	}
 	prompt, err := t.promptOf(namespace, c, rendered)
-	prompt.Tail, _ = t.format.Resume(prefill.Text == "")
+	prompt.Tail, _ = t.format.Resume(!prefill.InAnswer())
 	return prompt, err
 }
 
 // renderPrefilled has the template write an answer's start as a turn, as it will come back, and cuts off what closes it.
 // Templates drop or close reasoning that has no answer, so that follows the generation prompt.
 func (t *Template) renderPrefilled(namespace string, c Conversation, prefill Message) (string, error) {
-	if prefill.Text == "" {
+	if !prefill.InAnswer() {
 		rendered, err := t.render(namespace, c)
 		rendered += t.format.OpenReasoning(rendered[max(0, len(rendered)-tailBytes):])
 		return rendered + t.tokenizer.protect(strings.TrimLeft(prefill.Reasoning, "\n")), err

@@ -28,6 +28,7 @@ type Template struct {
 	program   *program
 	format    *output.Format
 	abilities abilities
+	efforts   efforts
 	vocab     *llama.Vocab
 	bos, eos  string
 	tokenizer *tokenizer
@@ -72,6 +73,7 @@ func compileTemplate(source string, defaults jsontext.Value, vocab *llama.Vocab)
 	}
 	t.dates, _ = lru.New[[sha256.Size]byte, time.Time](maxDates)
 	t.abilities = t.findAbilities()
+	t.efforts = t.findEfforts()
 	return t, nil
 }
 
@@ -146,6 +148,7 @@ func (t *Template) execute(c Conversation, a abilities, now time.Time) (string, 
 	if err != nil {
 		return "", err
 	}
+	addDates(vars, now)
 	// Some templates look through all later messages for each one.
 	n := int64(len(c.Messages))
 	text, err := t.program.render(vars, now, 2*n*n)

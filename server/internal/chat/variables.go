@@ -11,9 +11,6 @@ import (
 	"simmer/server/internal/wire"
 )
 
-// efforts maps the protocols' further levels to the three that templates know.
-var efforts = map[string]string{"minimal": "low", "low": "low", "medium": "medium", "high": "high", "xhigh": "high", "max": "high"}
-
 // Thinks reports whether a conversation's template is told to reason.
 func (t *Template) Thinks(c Conversation) bool {
 	vars, err := t.variables(Conversation{Thinking: c.Thinking, Variables: c.Variables}, t.abilities)
@@ -24,14 +21,16 @@ func (t *Template) Thinks(c Conversation) bool {
 func (t *Template) variables(c Conversation, a abilities) (variables, error) {
 	// As in llama-server, a model reasons unless it is told not to.
 	vars := variables{"enable_thinking": jinja.NewBool(true)}
+	// Dropping earlier reasoning would break the prefix at every new question.
+	preserveReasoning(vars, true)
 	if err := t.addVariables(vars, t.defaults); err != nil {
 		return nil, err
 	}
 	if c.Thinking != nil {
 		vars["enable_thinking"] = jinja.NewBool(*c.Thinking)
 	}
-	if effort, known := efforts[c.Effort]; known {
-		vars["reasoning_effort"] = jinja.NewString(effort)
+	if effort := t.effortFor(c.Effort); effort != "" {
+		setEffort(vars, jinja.NewString(t.tokenizer.protect(effort)))
 	}
 	if err := t.addVariables(vars, c.Variables); err != nil {
 		return nil, wire.Invalid("chat_template_kwargs %v", err)
@@ -54,8 +53,30 @@ func (t *Template) addVariables(vars variables, object jsontext.Value) error {
 	if err != nil || !given.IsDict() {
 		return errors.New("must be an object")
 	}
+	// These two stand for each template's own variable, which still wins if it is given beside them.
+	if preserve, found := given.AsDict().Get("preserve_reasoning"); found && !preserve.IsNone() {
+		preserveReasoning(vars, preserve.IsTruthy())
+	}
+	if effort, found := given.AsDict().Get("reasoning_effort"); found {
+		setEffort(vars, effort)
+	}
 	maps.Copy(vars, given.AsDict().Data)
 	return nil
+}
+
+// preserveReasoning sets the variables by which templates keep the reasoning of earlier turns.
+func preserveReasoning(v variables, keep bool) {
+	for _, name := range []string{"preserve_reasoning", "preserve_thinking"} {
+		v[name] = jinja.NewBool(keep)
+	}
+	for _, name := range []string{"clear_thinking", "truncate_history_thinking", "drop_thinking"} {
+		v[name] = jinja.NewBool(!keep)
+	}
+}
+
+func setEffort(v variables, level jinja.Value) {
+	v["reasoning_effort"] = level
+	v["reasoning_strength"] = level
 }
 
 // toolValues gives every protocol's tools the shape of OpenAI's, which templates are written for.

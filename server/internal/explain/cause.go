@@ -32,7 +32,7 @@ var Advice = map[Cause]string{
 	HistoryEdited:   "Leave earlier messages as they were sent, or change many at once and rarely.",
 	Compacted:       "Compact as rarely as the context allows, and keep the system prompt and tools as they were.",
 	TemplateChanged: "Keep chat_template_kwargs and the reasoning settings fixed through a conversation.",
-	TemplateRewrote: "The template renders finished turns differently later: if it has an option such as preserve_thinking, set it in chat_template_kwargs.",
+	TemplateRewrote: "The template renders finished turns differently later: leave --reasoning-preserve on, and if it has an option of its own for that, set it in chat_template_kwargs.",
 	ModelChanged:    "Keep a conversation on one model, since each has its own cache.",
 	Evicted:         "Raise --cache-ram or --cache-disk, so that this conversation stays cached, or -c and -np if --cache-reuse has moved it.",
 	NoCheckpoint:    "This model resumes only at checkpoints: branch at the start of a message, and leave room for them in --cache-ram.",

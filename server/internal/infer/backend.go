@@ -46,8 +46,8 @@ type Backend struct {
 	SortTools    bool
 	Pinner       *chat.Pinner
 	Explanations *explain.Log
-	// KeepAlive is about how long a stream may be silent.
-	KeepAlive time.Duration
+	// PingInterval is the longest that a stream may be silent. 0 or less means that there is no limit.
+	PingInterval time.Duration
 	// These are described at server.Model.
 	NoPrefillAssistant, SPMInfill, Special, SkipChatParsing bool
 	Media                                                   Media

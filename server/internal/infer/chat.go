@@ -117,11 +117,7 @@ func (b *Backend) settle(ctx context.Context, c chat.Conversation, p *Params, le
 	if c, err = b.loadImages(ctx, c, *p); err != nil {
 		return c, prefill, err
 	}
-	c = b.stabilize(ctx, c, *p, learn)
-	if p.ContinueFinalMessage || !b.NoPrefillAssistant && !c.NoGenerationPrompt {
-		c, prefill = b.templateFor(c).SplitPrefill(c)
-	}
-	return c, prefill, nil
+	return b.splitPrefill(b.stabilize(ctx, c, *p, learn), p.ContinueFinalMessage)
 }
 
 func (b *Backend) stabilize(ctx context.Context, c chat.Conversation, p Params, learn bool) chat.Conversation {
@@ -147,8 +143,12 @@ func complete(c chat.Conversation, p Params) (chat.Conversation, error) {
 	if !wire.Given(c.Schema) {
 		c.Schema = p.JSONSchema
 	}
-	if c.Effort == "none" || p.ReasoningBudget == 0 || c.Thinking == nil && c.Effort == "" && p.NoReasoning {
+	if c.Effort == chat.NoEffort || p.ReasoningBudget == 0 || c.Thinking == nil && c.Effort == "" && p.NoReasoning {
 		c.Thinking = new(false)
+	}
+	// The server's effort must not contradict a request that turns reasoning on or off.
+	if thinks := c.Thinking == nil || *c.Thinking; c.Effort == "" && thinks == (p.DefaultEffort != chat.NoEffort) {
+		c.Effort = p.DefaultEffort
 	}
 	if err := c.CheckSize(); err != nil {
 		return c, err

@@ -26,7 +26,7 @@ func (b *Backend) constrain(c chat.Conversation, prefill chat.Message, prompt *c
 			Options:  output.Options{PromptTail: prompt.Tail, Tools: tools},
 			Required: c.ToolMode == chat.ToolsRequired, Parallel: parallel, Schema: c.Schema,
 		})
-		if prefill.Text != "" {
+		if prefill.InAnswer() {
 			if _, lead = format.Resume(false); verbatim {
 				lead += prefill.Text
 			}

@@ -24,6 +24,7 @@ type Embedding struct {
 // embedder is the part of slots.Scheduler that embeds.
 type embedder interface {
 	Embed(context.Context, [][]llama.Token, []llama.ScaledAdapter) ([]llama.Embedding, error)
+	EmbedWithImages(context.Context, []llama.Token, []llama.PlacedImage, []llama.ScaledAdapter) (llama.Embedding, error)
 }
 
 // Embeds reports whether embeddings are served. A model that is made for them needs no flag.
@@ -100,9 +101,44 @@ func (b *Backend) checkVectors(inputs, tokens int) error {
 	return nil
 }
 
-// Embed needs a backend that Embeds or Reranks, and inputs from EmbeddingInputs.
-func (b *Backend) Embed(ctx context.Context, inputs [][]llama.Token) ([]llama.Embedding, error) {
-	embeddings, err := b.Scheduler.(embedder).Embed(ctx, inputs, b.DefaultAdapters())
+// EmbeddingInput tokenizes one input, and loads its images.
+func (b *Backend) EmbeddingInput(ctx context.Context, in Input) (prompt chat.Prompt, err error) {
+	if !in.hasImages() {
+		// Clients of last-token models spell the closing control token themselves.
+		prompt.Tokens, err = b.Tokenize(in, llama.TokenizeOptions{AddSpecial: true, ParseControl: true})
+		return prompt, err
+	}
+	if prompt, err = b.MediaPrompt(ctx, Params{}, in[0].text, in[0].media); err != nil {
+		return prompt, err
+	}
+	if !b.Embedding.TakesImages {
+		return prompt, wire.Invalid("an image can be embedded only by a causal model, with pooling last, mean or none")
+	}
+	// What the vocabulary adds around no text, less the opening that the prompt has, is the closing token.
+	closing, err := b.Vocab.Tokenize("", llama.TokenizeOptions{AddSpecial: true})
+	if b.Vocab.AddsBOS() && len(closing) > 0 {
+		closing = closing[1:]
+	}
+	prompt.Tokens = append(prompt.Tokens, closing...)
+	return prompt, err
+}
+
+// Embed needs a backend that Embeds or Reranks, and inputs from EmbeddingInputs. images are by the index of their input.
+func (b *Backend) Embed(ctx context.Context, inputs [][]llama.Token, images map[int][]llama.PlacedImage) (embeddings []llama.Embedding, err error) {
+	scheduler, adapters := b.Scheduler.(embedder), b.DefaultAdapters()
+	for err == nil && len(embeddings) < len(inputs) {
+		start, end := len(embeddings), len(embeddings)
+		for end < len(inputs) && len(images[end]) == 0 {
+			end++
+		}
+		more := make([]llama.Embedding, 1)
+		if end > start {
+			more, err = scheduler.Embed(ctx, inputs[start:end], adapters)
+		} else {
+			more[0], err = scheduler.EmbedWithImages(ctx, inputs[start], images[start], adapters)
+		}
+		embeddings = append(embeddings, more...)
+	}
 	if errors.Is(err, llama.ErrNoRoom) {
 		return nil, wire.Invalid("an input does not fit the KV pool: raise -c")
 	}
@@ -122,7 +158,7 @@ func (b *Backend) inputTooLong(index, tokens int) error {
 	}
 	return &wire.Error{
 		Status: http.StatusBadRequest, PromptTokens: tokens, ContextSize: limit,
-		Message: fmt.Sprintf("input %d has %d tokens, over the limit of %d: %s", index, tokens, limit, remedy),
+		Message: fmt.Sprintf("input %d has %d tokens, which is too large for the limit of %d: %s", index, tokens, limit, remedy),
 	}
 }
 

@@ -87,6 +87,9 @@ type Summary struct {
 	Stop            StopReason
 	StopString      string
 	HasNewLine      bool
+	Prompt          []llama.Token
+	// RawText is the reply before it was parsed. Only a verbose request keeps it.
+	RawText string
 	// BrokenCall means that a stream has had a CallStart without a CallEnd.
 	// The protocol must end it in a way that keeps the client from running that call.
 	BrokenCall bool

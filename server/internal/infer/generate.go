@@ -35,7 +35,7 @@ func (b *Backend) generate(ctx context.Context, prompt chat.Prompt, p Params, re
 		return Summary{}, err
 	}
 	request := b.request(ctx, prompt, p)
-	g.task = newTask(ctx, p)
+	g.task = newTask(ctx, p, prompt.Size())
 	request.Note = g.task
 	if p.Stream && p.ReturnProgress {
 		request.Progress = g.reportProgress
@@ -102,12 +102,11 @@ func (b *Backend) run(ctx context.Context, request slots.Request, g *generator, 
 	}
 	defer stop()
 
-	keepAlive := time.NewTicker(b.KeepAlive)
-	defer keepAlive.Stop()
+	pings := b.pings(g.params)
 	for running := true; running; {
 		select {
 		case <-g.events.ready:
-		case <-keepAlive.C:
+		case <-pings:
 			g.events.put(Event{Kind: Waiting})
 		case <-finished:
 			running = false
@@ -123,6 +122,15 @@ func (b *Backend) run(ctx context.Context, request slots.Request, g *generator, 
 		}
 	}
 	return result, runErr
+}
+
+// pings ticks twice in an interval, since a chat passes over the first tick after an event. It is nil if there are to be none.
+func (b *Backend) pings(p Params) <-chan time.Time {
+	interval := b.PingInterval
+	if p.PingSeconds != nil {
+		interval = time.Duration(*p.PingSeconds) * time.Second
+	}
+	return time.Tick(interval / 2)
 }
 
 // explain logs a request, given what is particular to a chat. One that never got a slot has nothing to explain,

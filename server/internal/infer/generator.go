@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"strings"
 	"time"
 
 	"simmer/llama"
@@ -31,6 +32,8 @@ type generator struct {
 	cached, generated     int
 	stop                  StopReason
 	stopString            string
+	// rawText is the reply before it is parsed, for a verbose request.
+	rawText strings.Builder
 
 	// odds are the last token's.
 	odds   []odds
@@ -39,6 +42,7 @@ type generator struct {
 
 func (g *generator) Begin(cached int) {
 	g.begunAt, g.cached = time.Now(), g.prompt.SizeOf(cached)
+	g.task.Cached.Store(int64(g.cached))
 	g.events.put(Event{Kind: Begun, Cached: g.cached})
 	if g.params.Stream && g.params.ReturnProgress {
 		g.reportProgress(cached)
@@ -86,6 +90,9 @@ func (g *generator) Next(logits []float32) (llama.Token, bool, error) {
 	if event.Text, cut = g.lines.push(event.Text, g.firstTokenAt); cut {
 		g.stop, g.stopString, last = StopLimit, "", true
 	}
+	if g.params.Verbose {
+		g.rawText.WriteString(event.Text)
+	}
 	if g.reader != nil {
 		event.parts = g.read(event.Text, last)
 	}
@@ -118,7 +125,10 @@ func (g *generator) timingsSoFar(promptTokens int) *Timings {
 		return nil
 	}
 	s := Summary{PromptTokens: promptTokens, Generated: g.generated}
-	s.Cached, s.PromptTime = g.cached, time.Since(g.begunAt)
+	s.Cached = g.cached
+	if promptTokens > g.cached {
+		s.PromptTime = time.Since(g.begunAt)
+	}
 	if g.generated > 0 {
 		s.PromptTime, s.GenerateTime = g.firstTokenAt.Sub(g.begunAt), time.Since(g.firstTokenAt)
 	}
@@ -129,6 +139,7 @@ func (g *generator) summary(result slots.Result) Summary {
 	s := Summary{
 		Result: result, cachedPositions: result.Cached, PromptTokens: g.prompt.Size(), Generated: g.generated,
 		Stop: g.stop, StopString: g.stopString, HasNewLine: g.lines.hasNewLine, begun: !g.begunAt.IsZero(),
+		Prompt: g.prompt.Tokens, RawText: g.rawText.String(),
 	}
 	s.Cached = g.prompt.SizeOf(result.Cached)
 	return s

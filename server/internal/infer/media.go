@@ -84,11 +84,11 @@ func (b *Backend) loadImages(ctx context.Context, c chat.Conversation, p Params)
 	})
 }
 
-// MediaPrompt tokenizes a plain prompt in which each chat.MediaMarker stands for the next of the files, which are in base64.
-func (b *Backend) MediaPrompt(ctx context.Context, p Params, text string, files []string) (prompt chat.Prompt, err error) {
+// MediaPrompt tokenizes a plain prompt in which each chat.MediaMarker stands for the image at the next of the URLs.
+func (b *Backend) MediaPrompt(ctx context.Context, p Params, text string, urls []string) (prompt chat.Prompt, err error) {
 	texts := strings.Split(text, chat.MediaMarker)
-	if len(texts) != len(files)+1 {
-		return prompt, wire.Invalid("the prompt has %s %d times, but multimodal_data has %d files", chat.MediaMarker, len(texts)-1, len(files))
+	if len(texts) != len(urls)+1 {
+		return prompt, wire.Invalid("the prompt has %s %d times, but multimodal_data has %d files", chat.MediaMarker, len(texts)-1, len(urls))
 	}
 	if bos := b.Vocab.BOS(); b.Vocab.AddsBOS() && bos != llama.NoToken {
 		prompt.Tokens = []llama.Token{bos}
@@ -100,8 +100,8 @@ func (b *Backend) MediaPrompt(ctx context.Context, p Params, text string, files 
 			return prompt, err
 		}
 		prompt.Tokens = append(prompt.Tokens, tokens...)
-		if i < len(files) {
-			image, err := loader.load(ctx, "data:;base64,"+files[i])
+		if i < len(urls) {
+			image, err := loader.load(ctx, urls[i])
 			if err != nil {
 				return prompt, err
 			}

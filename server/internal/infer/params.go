@@ -32,6 +32,10 @@ type Params struct {
 	PostSampling    bool `json:"post_sampling_probs"`
 	ReturnProgress  bool `json:"return_progress"`
 	TimingsPerToken bool `json:"timings_per_token"`
+	// Verbose adds the object that /completion would give to OpenAI's replies.
+	Verbose bool `json:"verbose"`
+	// PingSeconds replaces the server's longest silence of a stream. 0 or -1 means that there is no limit.
+	PingSeconds *int32 `json:"sse_ping_interval"`
 	// MinIndent and MaxGenerateMS end a reply between lines. See lineLimits.
 	MinIndent     int     `json:"n_indent"`
 	MaxGenerateMS float64 `json:"t_max_predict_ms"`
@@ -44,10 +48,13 @@ type Params struct {
 	JSONSchema        jsontext.Value `json:"json_schema"`
 	TemplateVariables jsontext.Value `json:"chat_template_kwargs"`
 	ReasoningFormat   string         `json:"reasoning_format"`
-	// ReasoningBudget is the most tokens of reasoning, or negative for no limit.
-	ReasoningBudget int `json:"thinking_budget_tokens"`
+	// ReasoningBudget is the most tokens of reasoning, or negative for no limit. Resolve settles it from its two spellings.
+	ReasoningBudget       int  `json:"thinking_budget_tokens"`
+	ReasoningBudgetTokens *int `json:"reasoning_budget_tokens"`
+	// DefaultEffort is for requests that name none.
+	DefaultEffort string `json:"-"`
 	// ContinueFinalMessage asks for assistant prefill, even where the server has it off.
-	ContinueFinalMessage bool `json:"continue_final_message"`
+	ContinueFinalMessage Continuation `json:"continue_final_message"`
 	// NoReasoning turns reasoning off for requests that do not ask for it.
 	NoReasoning bool `json:"-"`
 	// ReasoningBudgetMessage is written before reasoning is cut off.
@@ -100,6 +107,9 @@ func (b *Backend) CheckDefaults() error {
 	if err := b.Resolve(&p); err != nil {
 		return err
 	}
+	if p.DefaultEffort != "" && !b.Template.TakesEffort(p.DefaultEffort) {
+		return wire.Invalid("the reasoning effort %q is not none, minimal, low, medium, high, xhigh or max, nor a word of the chat template", p.DefaultEffort)
+	}
 	if err := p.compileSchema(); err != nil {
 		return err
 	}
@@ -134,6 +144,9 @@ func (b *Backend) Resolve(p *Params) error {
 	if p.MaxTokens < 0 {
 		p.MaxTokens = b.Defaults.MaxTokens
 	}
+	if p.ReasoningBudgetTokens != nil {
+		p.ReasoningBudget = *p.ReasoningBudgetTokens
+	}
 	if p.SamplerOrder != nil {
 		p.Samplers = p.SamplerOrder
 	}
@@ -158,10 +171,14 @@ func (b *Backend) Resolve(p *Params) error {
 		return wire.Invalid("n and n_cmpl must be between 1 and %d", maxChoices)
 	case p.Grammar != "" && len(p.JSONSchema) > 0:
 		return wire.Invalid("grammar and json_schema cannot both be given")
+	case p.IgnoreEOS && len(p.JSONSchema) > 0 && !p.defaultConstraint:
+		return wire.Invalid("ignore_eos and json_schema cannot both be given: no token could follow the end of the value")
 	case p.ReasoningFormat != "" && !slices.Contains(reasoningFormats, p.ReasoningFormat):
 		return wire.Invalid("reasoning_format must be one of %s", strings.Join(reasoningFormats, ", "))
 	case p.TopLogprobs < 0:
 		return wire.Invalid("n_probs and top_logprobs must not be negative")
+	case p.PingSeconds != nil && *p.PingSeconds < -1:
+		return wire.Invalid("sse_ping_interval must be a number of seconds, or -1 for no pings")
 	case p.CacheReuse < 0:
 		return wire.Invalid("n_cache_reuse must not be negative")
 	case len(p.Stop) > maxStops || slices.ContainsFunc(p.Stop, func(stop string) bool { return len(stop) > maxStopBytes }):

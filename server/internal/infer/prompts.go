@@ -6,6 +6,7 @@ import (
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"slices"
+	"strings"
 
 	"simmer/llama"
 	"simmer/server/internal/chat"
@@ -15,14 +16,14 @@ import (
 // Prompts is a field that holds one Input, or an array of them. As in llama-server, an array with a token id in it is one.
 type Prompts []Input
 
-// Input is a string, an array of token ids and strings, or an object with a prompt_string.
+// Input is a string, an array of token ids and strings, or an object with a prompt_string or with content parts.
 type Input []inputPart
 
 type inputPart struct {
 	text string
 	// tokens are set in place of text.
 	tokens []llama.Token
-	// media are files in base64, for the markers in text.
+	// media are the URLs of the images for the markers in text.
 	media []string
 }
 
@@ -72,18 +73,51 @@ func (in *Input) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 		return in.readParts(d)
 	}
 	var object struct {
-		Text  *string  `json:"prompt_string"`
-		Media []string `json:"multimodal_data"`
+		Text    *string       `json:"prompt_string"`
+		Media   []string      `json:"multimodal_data"`
+		Content []contentPart `json:"content"`
 	}
 	switch err := json.UnmarshalDecode(d, &object); {
 	case err != nil:
 		return err
+	case object.Text == nil && object.Content != nil:
+		return in.joinContent(object.Content)
 	case object.Text == nil:
-		return wire.Expected("a string, an array of token ids, or an object with a prompt_string")
+		return wire.Expected("a string, an array of token ids, or an object with a prompt_string or content")
+	}
+	for i, file := range object.Media {
+		object.Media[i] = "data:;base64," + file
 	}
 	*in = Input{{text: *object.Text, media: object.Media}}
 	return nil
 }
+
+// contentPart is as in a message of OpenAI's.
+type contentPart struct {
+	Type     string        `json:"type"`
+	Text     string        `json:"text"`
+	ImageURL chat.ImageURL `json:"image_url"`
+}
+
+func (in *Input) joinContent(parts []contentPart) error {
+	var text strings.Builder
+	var media []string
+	for _, part := range parts {
+		switch {
+		case part.Type == "text":
+			text.WriteString(part.Text)
+		case part.Type == "image_url" && part.ImageURL != "":
+			text.WriteString(chat.MediaMarker)
+			media = append(media, string(part.ImageURL))
+		default:
+			return wire.Expected("an object whose content has only text and image_url parts")
+		}
+	}
+	*in = Input{{text: text.String(), media: media}}
+	return nil
+}
+
+func (in Input) hasImages() bool { return len(in) == 1 && len(in[0].media) > 0 }
 
 func (in *Input) readParts(d *jsontext.Decoder) error {
 	if d.PeekKind() != '[' {
@@ -135,7 +169,7 @@ func (b *Backend) tokenizeWith(tokenize func(string, llama.TokenizeOptions) ([]l
 	var tokens []llama.Token
 	for _, part := range in {
 		if len(part.media) > 0 {
-			return nil, wire.Invalid("multimodal_data is only for a whole prompt of a completion")
+			return nil, wire.Invalid("multimodal_data is only for a whole prompt of a completion or a whole input to embed")
 		}
 		if part.tokens != nil {
 			tokens = append(tokens, part.tokens...)
@@ -177,7 +211,7 @@ func (b *Backend) PlainPrompts(ctx context.Context, inputs Prompts, p Params) ([
 		err := chat.CheckText(b.Vocab, b.ContextSize(), Prompts{input}.Texts()...)
 		switch {
 		case err != nil:
-		case len(input) == 1 && len(input[0].media) > 0:
+		case input.hasImages():
 			*prompt, err = b.MediaPrompt(ctx, p, input[0].text, input[0].media)
 		default:
 			prompt.Tokens, err = b.tokenizeWith(remembering, input, llama.TokenizeOptions{AddSpecial: true, ParseControl: true})

@@ -17,12 +17,11 @@ type Timings struct {
 	DraftAccepted       *int    `json:"draft_n_accepted,omitzero"`
 }
 
-// Timings counts as llama-server does, so that the two compare: the first token is among
-// the predicted ones, though its time is the prompt's.
+// Timings counts the first token among the predicted ones, but not in their rate: its time is the prompt's.
 func (s Summary) Timings() Timings {
 	t := Timings{CacheN: s.Cached, PromptN: s.PromptTokens - s.Cached, PredictedN: s.Generated}
 	t.PromptMS, t.PromptPerTokenMS, t.PromptPerSecond = rates(t.PromptN, s.PromptTime)
-	t.PredictedMS, t.PredictedPerTokenMS, t.PredictedPerSecond = rates(t.PredictedN, s.GenerateTime)
+	t.PredictedMS, t.PredictedPerTokenMS, t.PredictedPerSecond = rates(t.PredictedN-1, s.GenerateTime)
 	if s.Drafted > 0 {
 		t.DraftN, t.DraftAccepted = s.Drafted, new(s.Accepted)
 	}
@@ -30,8 +29,11 @@ func (s Summary) Timings() Timings {
 }
 
 func rates(tokens int, elapsed time.Duration) (ms, msPerToken, perSecond float64) {
-	ms = float64(max(1, elapsed.Microseconds())) / 1000
-	return ms, ms / float64(max(1, tokens)), 1000 * float64(tokens) / ms
+	ms = float64(elapsed.Microseconds()) / 1000
+	if tokens <= 0 || ms == 0 {
+		return ms, 0, 0
+	}
+	return ms, ms / float64(tokens), 1000 * float64(tokens) / ms
 }
 
 // Usage is OpenAI's account of a request.

@@ -76,6 +76,8 @@ func (r *Reader) readFile(name string) ([]byte, error) {
 		return nil, errors.New("the folder of --media-path cannot be opened")
 	}
 	defer func() { _ = root.Close() }()
+	// The folder is the root, so file:///a.png is in it too.
+	name = strings.TrimLeft(name, "/")
 	// Opening a named pipe would wait for ever.
 	if info, err := root.Stat(name); err != nil || !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("there is no file %.200q inside the folder of --media-path", name)

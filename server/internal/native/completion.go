@@ -113,6 +113,10 @@ func (c *completion) add(event infer.Event) error {
 		c.gathered[event.Index] = &gathered{}
 	case infer.Prefilled:
 		return c.reply.Event("", chunk)
+	case infer.Waiting:
+		if c.Stream {
+			return c.reply.Ping()
+		}
 	case infer.Generated:
 		g := c.gathered[event.Index]
 		g.generated++
@@ -136,15 +140,20 @@ func (c *completion) add(event infer.Event) error {
 	return nil
 }
 
-func (c *completion) final(s infer.Choice) wire.Object {
-	b, g := c.backend, c.gathered[s.Index]
-	final := wire.Object{
-		"index": s.Index, "content": g.content.String(), "tokens": g.tokens, "id_slot": s.Slot, "stop": true, "model": b.Name(),
+// Describe returns the object that ends a completion, with the text that the choice has kept.
+func Describe(b *infer.Backend, s infer.Choice) wire.Object {
+	return wire.Object{
+		"index": s.Index, "content": s.RawText, "tokens": []llama.Token{}, "id_slot": s.Slot, "stop": true, "model": b.Name(),
 		"tokens_predicted": s.Generated, "tokens_evaluated": s.PromptTokens, "tokens_cached": s.Computed,
-		"generation_settings": settings(s.Params).within(b.ContextSize()), "prompt": b.Vocab.Text(c.promptOf(s.Index).Tokens),
+		"generation_settings": settings(s.Params).within(b.ContextSize()).banningEnds(b.Vocab), "prompt": b.Vocab.Text(s.Prompt),
 		"has_new_line": s.HasNewLine, "truncated": s.Truncated,
 		"stop_type": stopTypes[s.Stop], "stopping_word": s.StopString, "timings": s.Timings(), "usage": s.Usage(),
 	}
+}
+
+func (c *completion) final(s infer.Choice) wire.Object {
+	final, g := Describe(c.backend, s), c.gathered[s.Index]
+	final["content"], final["tokens"] = g.content.String(), g.tokens
 	if len(g.logprobs) > 0 {
 		final["completion_probabilities"] = g.logprobs
 	}

@@ -2,6 +2,7 @@ package native
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"math"
 	"net/http"
@@ -47,11 +48,11 @@ func embed(b *infer.Backend, reply *wire.Reply, r *http.Request, asOpenAI bool) 
 	if request.Input == nil {
 		request.Input, asOpenAI = request.Content, false
 	}
-	inputs, err := request.tokenize(b)
+	inputs, images, err := request.tokenize(r.Context(), b)
 	if err != nil {
 		return err
 	}
-	embeddings, err := b.Embed(r.Context(), inputs)
+	embeddings, err := b.Embed(r.Context(), inputs, images)
 	if err != nil {
 		return err
 	}
@@ -76,20 +77,23 @@ func embed(b *infer.Backend, reply *wire.Reply, r *http.Request, asOpenAI bool) 
 	return reply.JSON(listReply(cmp.Or(request.Model, b.Name()), inputs, "data", items))
 }
 
-func (q embeddingRequest) tokenize(b *infer.Backend) ([][]llama.Token, error) {
+func (q embeddingRequest) tokenize(ctx context.Context, b *infer.Backend) ([][]llama.Token, map[int][]llama.PlacedImage, error) {
 	switch {
 	case len(q.Input) == 0:
-		return nil, wire.Invalid("input or content is required, and must not be empty")
+		return nil, nil, wire.Invalid("input or content is required, and must not be empty")
 	case q.Format != "float" && q.Format != "base64":
-		return nil, wire.Invalid("encoding_format must be float or base64, not %q", q.Format)
+		return nil, nil, wire.Invalid("encoding_format must be float or base64, not %q", q.Format)
 	case q.Norm < -1:
-		return nil, wire.Invalid("embd_normalize must be -1 or more")
+		return nil, nil, wire.Invalid("embd_normalize must be -1 or more")
 	}
 	texts := func(i int) []string { return q.Input[i : i+1].Texts() }
-	return b.EmbeddingInputs(len(q.Input), texts, func(i int) ([]llama.Token, error) {
-		// Clients of last-token models spell the closing control token themselves.
-		return b.Tokenize(q.Input[i], llama.TokenizeOptions{AddSpecial: true, ParseControl: true})
+	images := map[int][]llama.PlacedImage{}
+	inputs, err := b.EmbeddingInputs(len(q.Input), texts, func(i int) ([]llama.Token, error) {
+		prompt, err := b.EmbeddingInput(ctx, q.Input[i])
+		images[i] = prompt.Images
+		return prompt.Tokens, err
 	})
+	return inputs, images, err
 }
 
 // normalize divides a vector by its p-norm. A p of 0 fits it into int16's range, and -1 leaves it.

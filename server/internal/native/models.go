@@ -24,13 +24,25 @@ type Status struct {
 	Value   string
 	Args    []string
 	Failure error
+	// Origin says where the model was found.
+	Origin    string
+	Removable bool
+	// Sidecars is nil for a model that is not from Hugging Face, and Progress for one that is not being downloaded.
+	Sidecars []string
+	Progress map[string]Progress
+}
+
+// Progress counts the bytes of a file's download.
+type Progress struct {
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
 }
 
 // List describes a loaded model.
 func List(b *infer.Backend) Listing {
 	l := Listing{Names: b.Names, Tags: b.Tags, Images: b.Media.Enabled(), meta: wire.Object{
 		"vocab_type": b.Vocab.Type(), "n_vocab": b.Vocab.Size(), "n_ctx": b.ContextSize(), "n_ctx_train": b.Info.TrainedContext,
-		"n_embd": b.Info.EmbeddingSize, "n_params": b.Info.Parameters, "size": b.Info.Bytes,
+		"n_embd": b.Info.EmbeddingSize, "n_params": b.Info.Parameters, "size": b.Info.Bytes, "ftype": b.Info.FileType,
 	}}
 	for _, capability := range []struct {
 		name string
@@ -47,28 +59,41 @@ func List(b *infer.Backend) Listing {
 func Models(listings []Listing, created time.Time) wire.Object {
 	var data, models []wire.Object
 	for _, l := range listings {
-		data, models = append(data, l.forOpenAI(created)), append(models, l.forOllama())
+		data, models = append(data, l.ForOpenAI(created)), append(models, l.forOllama())
 	}
 	return wire.Object{"object": "list", "data": data, "models": models}
 }
 
-func (l Listing) forOpenAI(created time.Time) wire.Object {
+// ForOpenAI is the model's entry in OpenAI's list.
+func (l Listing) ForOpenAI(created time.Time) wire.Object {
 	entry := wire.Object{"id": l.Names[0], "aliases": l.Names[1:], "tags": l.Tags, "object": "model", "created": created.Unix(), "owned_by": "simmer"}
 	if l.meta != nil {
 		entry["meta"] = l.meta
 	}
+	input := []string{"text"}
+	if l.Images {
+		input = append(input, "image")
+	}
+	entry["architecture"] = wire.Object{"input_modalities": input, "output_modalities": []string{"text"}}
 	if l.Status == nil {
+		// llama-server counts the id among the aliases of a lone model.
+		entry["aliases"] = l.Names
 		return entry
 	}
 	status := wire.Object{"value": l.Status.Value, "args": l.Status.Args}
 	if l.Status.Failure != nil {
 		status["failed"], status["exit_code"], status["error"] = true, 1, l.Status.Failure.Error()
 	}
-	input := []string{"text"}
-	if l.Images {
-		input = append(input, "image")
+	if l.Status.Progress != nil {
+		status["progress"] = l.Status.Progress
 	}
-	entry["status"], entry["architecture"] = status, wire.Object{"input_modalities": input, "output_modalities": []string{"text"}}
+	entry["status"], entry["source"], entry["can_remove"] = status, l.Status.Origin, l.Status.Removable
+	if l.Status.Sidecars != nil {
+		entry["sidecars"] = l.Status.Sidecars
+	}
+	if l.meta != nil {
+		entry["context_length"] = l.meta["n_ctx_train"]
+	}
 	return entry
 }
 

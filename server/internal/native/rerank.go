@@ -53,7 +53,7 @@ func Rerank(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 	for i := range order {
 		order[i] = i
 	}
-	scores, err := b.Embed(r.Context(), inputs)
+	scores, err := b.Embed(r.Context(), inputs, nil)
 	if err != nil {
 		return err
 	}

@@ -63,6 +63,16 @@ func settings(p infer.Params) generationSettings {
 	return s
 }
 
+// banningEnds lists the tokens that ignore_eos bans, as llama-server does.
+func (s generationSettings) banningEnds(vocab *llama.Vocab) generationSettings {
+	for token := llama.Token(0); s.IgnoreEOS && int(token) < vocab.Size(); token++ {
+		if vocab.EndsGeneration(token) {
+			s.LogitBias = append(s.LogitBias, tokenBias{Token: token})
+		}
+	}
+	return s
+}
+
 // within spells out the windows that span the whole context.
 func (s generationSettings) within(contextSize int) generationSettings {
 	for _, lastN := range []*int32{&s.RepeatLastN, &s.DryPenaltyLastN} {

@@ -1,6 +1,7 @@
 package native
 
 import (
+	"maps"
 	"net/http"
 
 	"simmer/server/internal/chat"
@@ -12,12 +13,13 @@ import (
 func Properties(b *infer.Backend) wire.Object {
 	defaults := b.NewParams()
 	_ = b.Resolve(&defaults) // they were checked when the model was loaded
-	return wire.Object{
+	properties := wire.Object{
 		"default_generation_settings": wire.Object{"params": settings(defaults).withoutText(), "n_ctx": b.ContextSize()},
 		"total_slots":                 b.Scheduler.Shape().Sequences,
 		"model_alias":                 b.Name(),
+		"model_ftype":                 b.Info.FileType,
 		"model_path":                  b.Path,
-		"modalities":                  wire.Object{"vision": b.Media.Enabled(), "audio": false},
+		"modalities":                  wire.Object{"vision": b.Media.Enabled(), "audio": false, "video": false},
 		"media_marker":                chat.MediaMarker,
 		"endpoint_slots":              true,
 		"endpoint_props":              false,
@@ -32,6 +34,10 @@ func Properties(b *infer.Backend) wire.Object {
 		"webui_settings":              wire.Object{},
 		"cors_proxy_enabled":          false,
 	}
+	if b.ToolTemplate != nil {
+		properties["chat_template_tool_use"] = b.ToolTemplate.Source()
+	}
+	return properties
 }
 
 // Slots says what each slot is doing or did last, and nothing of what it holds. Only a request's own key sees its parameters.
@@ -42,12 +48,7 @@ func Slots(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 		running := slot.Request != 0
 		entry := wire.Object{"id": id, "n_ctx": b.ContextSize(), "speculative": b.Defaults.DraftTypes != "", "is_processing": running, "n_tokens": slot.Tokens}
 		if task, ok := slot.Note.(*infer.Task); ok {
-			generated, remaining := task.Generated.Load(), int64(-1)
-			if limit := task.Params.MaxTokens; limit >= 0 {
-				remaining = int64(limit) - generated
-			}
-			entry["id_task"] = task.ID
-			entry["next_token"] = []wire.Object{{"has_next_token": running, "has_new_line": task.HasNewLine.Load(), "n_remain": remaining, "n_decoded": generated}}
+			maps.Copy(entry, describeTask(task, slot.Tokens, running))
 			if task.Tenant == infer.Tenant(r.Context()) {
 				entry["params"] = settings(task.Params).within(b.ContextSize()).withoutText()
 			}
@@ -58,4 +59,20 @@ func Slots(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 		return &wire.Error{Status: http.StatusServiceUnavailable, Message: "no slot available"}
 	}
 	return reply.JSON(described)
+}
+
+// describeTask has no counts of a request that has ended, as in llama-server.
+func describeTask(task *infer.Task, heldTokens int, running bool) wire.Object {
+	cached, prefilled, generated, remaining := 0, 0, 0, -1
+	if running {
+		cached, generated = int(task.Cached.Load()), int(task.Generated.Load())
+		prefilled = max(0, min(heldTokens, task.PromptTokens)-cached)
+	}
+	if limit := task.Params.MaxTokens; running && limit >= 0 {
+		remaining = limit - generated
+	}
+	return wire.Object{
+		"id_task": task.ID, "n_prompt_tokens": heldTokens, "n_prompt_tokens_cache": cached, "n_prompt_tokens_processed": prefilled,
+		"next_token": []wire.Object{{"has_next_token": running, "has_new_line": task.HasNewLine.Load(), "n_remain": remaining, "n_decoded": generated}},
+	}
 }

@@ -35,6 +35,8 @@ type part struct {
 	Text     string        `json:"text"`
 	Refusal  string        `json:"refusal"`
 	ImageURL chat.ImageURL `json:"image_url"`
+	// Name is that of the tool that a tool_reference announces.
+	Name string `json:"name"`
 }
 
 func (c *content) UnmarshalJSONFrom(d *jsontext.Decoder) error {
@@ -45,10 +47,10 @@ var roles = map[string]chat.Role{
 	"system": chat.System, "developer": chat.System, "user": chat.User, "assistant": chat.Assistant, "tool": chat.Tool,
 }
 
-func neutralMessages(messages []message) (neutral []chat.Message, err error) {
+func neutralMessages(messages []message, tools *chat.Toolbox) (neutral []chat.Message, err error) {
 	neutral = make([]chat.Message, len(messages))
 	for i, m := range messages {
-		if neutral[i], err = m.neutral(); err != nil {
+		if neutral[i], err = m.neutral(tools); err != nil {
 			return nil, wire.Invalid("messages[%d].%v", i, err)
 		}
 	}
@@ -56,7 +58,7 @@ func neutralMessages(messages []message) (neutral []chat.Message, err error) {
 }
 
 // neutral returns errors that begin with the name of the field at fault.
-func (m message) neutral() (chat.Message, error) {
+func (m message) neutral(tools *chat.Toolbox) (chat.Message, error) {
 	role, known := roles[m.Role]
 	if !known {
 		return chat.Message{}, wire.Invalid("role must be system, developer, user, assistant or tool, not %q", m.Role)
@@ -74,6 +76,8 @@ func (m message) neutral() (chat.Message, error) {
 			return chat.Message{}, wire.Invalid("content[%d].image_url.url is required", i)
 		case part.Type == "image_url" && part.ImageURL != "" && role.TakesImages():
 			texts[i] = neutral.AddImage(part.ImageURL)
+		case part.Type == "tool_reference" && role == chat.Tool:
+			texts[i] = tools.Announce(part.Name)
 		case role == chat.Tool && part.Type != "":
 			texts[i] = chat.LeftOut(strings.TrimSuffix(part.Type, "_url"))
 		default:

@@ -6,6 +6,7 @@ import (
 
 	"simmer/server/internal/chat"
 	"simmer/server/internal/infer"
+	"simmer/server/internal/native"
 	"simmer/server/internal/wire"
 )
 
@@ -33,6 +34,19 @@ func ApplyTemplate(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 	return reply.JSON(wire.Object{"prompt": prompt})
 }
 
+// CountTokens returns the length of the prompt that a chat request renders to, even one that does not fit the context.
+func CountTokens(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
+	q, conversation, err := decode(b, r)
+	if err != nil {
+		return err
+	}
+	count, err := b.CountTokens(r.Context(), conversation, q.Params)
+	if err != nil {
+		return err
+	}
+	return reply.JSON(wire.Object{"object": "response.input_tokens", "input_tokens": count})
+}
+
 type completion struct {
 	// Choices are of chat or of text.
 	Choices     []any           `json:"choices"`
@@ -44,6 +58,9 @@ type completion struct {
 	Usage       *infer.Usage    `json:"usage,omitzero"`
 	Timings     *infer.Timings  `json:"timings,omitzero"`
 	Progress    *infer.Progress `json:"prompt_progress,omitzero"`
+	Verbose     wire.Object     `json:"__verbose,omitzero"`
+
+	backend *infer.Backend
 }
 
 type choice struct {
@@ -72,7 +89,15 @@ func (c completion) with(choices ...any) completion {
 }
 
 func newCompletion(b *infer.Backend, object string) completion {
-	return completion{Created: time.Now().Unix(), ID: wire.NewID("chatcmpl-"), Model: b.Name(), Fingerprint: b.Build, Object: object}
+	return completion{Created: time.Now().Unix(), ID: wire.NewID("chatcmpl-"), Model: b.Name(), Fingerprint: b.Build, Object: object, backend: b}
+}
+
+// verbose adds /completion's account of a choice, if its request asked for that.
+func (c completion) verbose(choice infer.Choice) completion {
+	if choice.Params.Verbose {
+		c.Verbose = native.Describe(c.backend, choice)
+	}
+	return c
 }
 
 // accounted adds the usage of all choices, and the timings of the first, which did the prefill.
@@ -138,7 +163,7 @@ func ChatCompletion(b *infer.Backend, reply *wire.Reply, r *http.Request) error 
 		message := describeMessage(answer.Prefill.Continued(answer.Message))
 		choices[i] = choice{Index: i, FinishReason: new(finishReasons[answer.Stop]), Message: message, Logprobs: gathered[i].orNil()}
 	}
-	return reply.JSON(newCompletion(b, "chat.completion").accounted(answers).with(choices...))
+	return reply.JSON(newCompletion(b, "chat.completion").accounted(answers).verbose(answers[0]).with(choices...))
 }
 
 func (l *logprobs) add(event infer.Event) {

@@ -2,6 +2,7 @@
 package openai
 
 import (
+	"cmp"
 	"encoding/json/jsontext"
 	"net/http"
 	"slices"
@@ -19,7 +20,7 @@ type request struct {
 	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
-	AddGenerationPrompt bool           `json:"add_generation_prompt"`
+	AddGenerationPrompt *bool          `json:"add_generation_prompt"`
 	Tools               []tool         `json:"tools"`
 	ToolChoice          toolChoice     `json:"tool_choice"`
 	ParallelToolCalls   bool           `json:"parallel_tool_calls"`
@@ -59,7 +60,7 @@ func (f responseFormat) schema() (jsontext.Value, error) {
 const defaultAlternatives = 20
 
 func decode(b *infer.Backend, r *http.Request) (request, chat.Conversation, error) {
-	q := request{Params: b.NewParams(), AddGenerationPrompt: true, ParallelToolCalls: true}
+	q := request{Params: b.NewParams(), ParallelToolCalls: true}
 	if err := wire.Decode(r, &q); err != nil {
 		return q, chat.Conversation{}, err
 	}
@@ -68,6 +69,8 @@ func decode(b *infer.Backend, r *http.Request) (request, chat.Conversation, erro
 		return q, chat.Conversation{}, wire.Invalid("functions is not supported: send tools")
 	case slices.Contains(q.Modalities, "audio"):
 		return q, chat.Conversation{}, wire.Invalid("modalities must not include audio: replies are text")
+	case q.ContinueFinalMessage != infer.NotAsked && q.AddGenerationPrompt != nil && *q.AddGenerationPrompt:
+		return q, chat.Conversation{}, wire.Invalid("add_generation_prompt and continue_final_message cannot both be set")
 	case q.WantLogprobs && q.Alternatives != nil:
 		q.Logprobs, q.TopLogprobs = true, *q.Alternatives
 	case q.WantLogprobs:
@@ -83,16 +86,19 @@ func decode(b *infer.Backend, r *http.Request) (request, chat.Conversation, erro
 }
 
 func (q *request) conversation() (c chat.Conversation, err error) {
-	c = chat.Conversation{NoGenerationPrompt: !q.AddGenerationPrompt, OneCall: !q.ParallelToolCalls, Effort: q.ReasoningEffort}
+	c = chat.Conversation{NoGenerationPrompt: !*cmp.Or(q.AddGenerationPrompt, new(true)), OneCall: !q.ParallelToolCalls, Effort: q.ReasoningEffort}
 	if c.Schema, err = q.ResponseFormat.schema(); err != nil {
 		return c, err
 	}
-	if c.Tools, err = functions(q.Tools); err != nil {
+	listed, err := functions(q.Tools)
+	if err != nil {
 		return c, err
 	}
 	if c.ToolMode, c.AllowedTools, err = q.ToolChoice.resolve(); err != nil {
 		return c, err
 	}
-	c.Messages, err = neutralMessages(q.Messages)
+	tools := chat.NewToolbox(listed, false)
+	c.Messages, err = neutralMessages(q.Messages, tools)
+	c.Tools = tools.Callable(c.AllowedTools)
 	return c, err
 }

@@ -62,7 +62,7 @@ func (s *stream) sendChat(event infer.Event) error {
 // endChoice sends a choice's last chunk. Its usage is that of all choices so far.
 func (s *stream) endChoice(ended infer.Choice, described any) error {
 	s.finished = append(s.finished, ended)
-	chunk := s.head.with(described)
+	chunk := s.head.verbose(ended).with(described)
 	if !s.usageChunk {
 		chunk.Usage, chunk.Timings = new(infer.TotalUsage(s.finished)), new(ended.Timings())
 	}

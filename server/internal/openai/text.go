@@ -122,7 +122,7 @@ func TextCompletion(b *infer.Backend, reply *wire.Reply, r *http.Request) error 
 	for i, answer := range answers {
 		choices[i] = textChoice{Text: texts[i].String(), Index: i, Logprobs: gathered[i].forText(new(0)), FinishReason: new(finishReasons[answer.Stop])}
 	}
-	return reply.JSON(head.accounted(answers).with(choices...))
+	return reply.JSON(head.accounted(answers).verbose(answers[0]).with(choices...))
 }
 
 func (s *stream) sendText(event infer.Event) error {

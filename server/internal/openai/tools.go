@@ -15,6 +15,7 @@ type tool struct {
 		Name        string         `json:"name"`
 		Description string         `json:"description"`
 		Parameters  jsontext.Value `json:"parameters"`
+		Deferred    bool           `json:"defer_loading"`
 	} `json:"function"`
 }
 
@@ -27,7 +28,8 @@ func functions(tools []tool) ([]chat.Function, error) {
 			if t.Function.Name == "" {
 				return nil, wire.Invalid("tools[%d].function.name is required", i)
 			}
-			callable = append(callable, chat.Function{Tool: output.Tool(t.Function)})
+			f := t.Function
+			callable = append(callable, chat.Function{Tool: output.Tool{Name: f.Name, Description: f.Description, Parameters: f.Parameters}, Deferred: f.Deferred})
 		case "custom":
 			return nil, wire.Invalid("tools[%d].type custom is supported only on /v1/responses", i)
 		}

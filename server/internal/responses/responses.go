@@ -49,9 +49,31 @@ func (a *API) Create(b *infer.Backend, reply *wire.Reply, r *http.Request) error
 		}
 	}
 	if q.Stream {
-		return w.sendResponse("response." + w.response.Status)
+		w.send("response."+w.response.Status, wire.Object{"response": w.response, "timings": summary.Timings()})
+		return w.err
 	}
 	return reply.JSON(w.response)
+}
+
+// CountTokens returns the length of the prompt that a request renders to, with the responses that it continues from.
+func (a *API) CountTokens(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
+	q, err := decode(b, r)
+	if err != nil {
+		return err
+	}
+	past, err := a.recall(callerOf(r.Context(), q.CacheSalt), q)
+	if err != nil {
+		return err
+	}
+	conversation, _, err := q.conversation(past.items)
+	if err != nil {
+		return err
+	}
+	count, err := b.CountTokens(r.Context(), conversation, q.Params)
+	if err != nil {
+		return err
+	}
+	return reply.JSON(wire.Object{"object": "response.input_tokens", "input_tokens": count})
 }
 
 // Get returns a stored response.

@@ -27,10 +27,17 @@ type writer struct {
 	started int
 	// logprobs are those of tokens whose text is still held back.
 	logprobs []*infer.TokenLogprobs
+	// timings go with what the current event sends, if the request asked for them with each token.
+	timings *infer.Timings
 }
 
 func (w *writer) add(event infer.Event) error {
+	w.timings = event.Timings
+	defer func() { w.timings = nil }()
 	switch event.Kind {
+	case infer.Prefilled:
+		w.send("response.in_progress", wire.Object{"response": w.response, "prompt_progress": event.Progress})
+		return w.err
 	case infer.Accepted:
 		w.send("response.created", wire.Object{"response": w.response})
 		return w.sendResponse("response.in_progress")
@@ -187,6 +194,9 @@ func (w *writer) sendResponse(name string) error {
 func (w *writer) send(name string, event wire.Object) {
 	if w.stream == nil || w.err != nil {
 		return
+	}
+	if w.timings != nil {
+		event["timings"] = w.timings
 	}
 	event["type"], event["sequence_number"] = name, w.sequence
 	w.sequence, w.err = w.sequence+1, w.stream.Event(name, event)

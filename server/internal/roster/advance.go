@@ -11,6 +11,7 @@ func (r *Roster) advance() {
 		r.answer(func(*waiter) bool { return true }, ErrClosed)
 		return
 	}
+	r.answer(func(w *waiter) bool { return w.model.retired }, ErrRetired)
 	for _, m := range r.models {
 		switch {
 		case m.dismissed == nil:

@@ -8,6 +8,7 @@
 package roster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -25,6 +26,8 @@ type Model struct {
 	Fits func(context.Context) bool
 	// Stop ends a loaded model's work when the roster closes. Requests may still hold it.
 	Stop func(context.Context) error
+	// Changed, which may be nil, is told each new status. It runs under the roster's lock, so it must not wait or call back.
+	Changed func(status Status, failure error)
 	// SleepAfter is how long the model stays in memory without a request; 0 or less means for ever.
 	SleepAfter time.Duration
 
@@ -37,10 +40,14 @@ type Model struct {
 	asleep bool
 	// dismissed means that the model goes once its requests have ended. It is then closed.
 	dismissed chan struct{}
-	holders   int
-	usedAt    time.Time
-	alarm     *time.Timer
-	failure   error
+	// retired means that it then leaves the roster.
+	retired bool
+	// reported is what Changed was last told, or empty.
+	reported Status
+	holders  int
+	usedAt   time.Time
+	alarm    *time.Timer
+	failure  error
 }
 
 type phase int
@@ -67,16 +74,19 @@ const (
 // ErrClosed is the error of requests that the end of the server cuts off.
 var ErrClosed = errors.New("the server is shutting down")
 
+// ErrRetired is the error of requests for a model that has left the roster.
+var ErrRetired = errors.New("it has just been changed or removed")
+
 // Roster is safe for concurrent use.
 type Roster struct {
-	max    int
-	models []*Model
+	max int
 	// Loads end as soon as the roster closes. Unloads have state to store, and get as long as Close.
 	loads, unloads         context.Context
 	stopLoads, stopUnloads context.CancelFunc
 	leaving                sync.WaitGroup
 
-	mu sync.Mutex
+	mu     sync.Mutex
+	models []*Model
 	// queue is the requests that wait, oldest first.
 	queue  []*waiter
 	closed bool
@@ -104,6 +114,26 @@ func (r *Roster) change(f func()) {
 	defer r.mu.Unlock()
 	f()
 	r.advance()
+	for _, m := range r.models {
+		if status, failure := r.status(m); m.Changed != nil && status != cmp.Or(m.reported, Unloaded) {
+			m.reported = status
+			m.Changed(status, failure)
+		}
+	}
+	r.models = slices.DeleteFunc(r.models, func(m *Model) bool { return m.retired && m.phase == absent })
+}
+
+// Add makes a model one of the roster's.
+func (r *Roster) Add(m *Model) { r.change(func() { r.models = append(r.models, m) }) }
+
+// Retire fails the requests that wait for a model, and returns at once. The model leaves when those that hold it have ended.
+func (r *Roster) Retire(m *Model) {
+	r.change(func() {
+		m.retired = true
+		if m.dismissed == nil {
+			m.dismissed = make(chan struct{})
+		}
+	})
 }
 
 // Hold waits until the model is in memory, and keeps it there until Release.
@@ -145,6 +175,10 @@ func (r *Roster) Dismiss(ctx context.Context, m *Model) error {
 			m.dismissed = make(chan struct{})
 		}
 		gone = m.dismissed
+		if !slices.Contains(r.models, m) {
+			close(gone)
+			m.dismissed = nil
+		}
 	})
 	select {
 	case <-gone:
@@ -160,6 +194,10 @@ func (r *Roster) Dismiss(ctx context.Context, m *Model) error {
 func (r *Roster) Status(m *Model) (status Status, failure error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.status(m)
+}
+
+func (r *Roster) status(m *Model) (Status, error) {
 	switch {
 	case m.phase == loaded:
 		return Loaded, nil
@@ -175,8 +213,9 @@ func (r *Roster) Status(m *Model) (status Status, failure error) {
 // Close fails the requests that wait, and stops the models, for as long as ctx lasts.
 func (r *Roster) Close(ctx context.Context) error {
 	defer context.AfterFunc(ctx, r.stopUnloads)()
-	errs := make([]error, len(r.models))
+	var errs []error
 	r.change(func() {
+		errs = make([]error, len(r.models))
 		for i, m := range r.models {
 			if m.phase == loaded && !r.closed {
 				r.leaving.Go(func() { errs[i] = m.Stop(ctx) })

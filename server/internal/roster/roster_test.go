@@ -243,3 +243,20 @@ func (s *stage) wander(random *rand.Rand) {
 		cancel()
 	}
 }
+
+func TestARetiredModelFinishesItsRequestsAndTakesNoMore(t *testing.T) {
+	play(t, 1, 0, func(t *testing.T, s *stage) {
+		var told []Status
+		s.byName["a"].Changed = func(status Status, _ error) { told = append(told, status) }
+		s.call("a")
+		running, waiting := s.start("a", time.Minute), s.start("b", time.Second)
+		s.Retire(s.byName["a"])
+		require.ErrorIs(t, s.use(t.Context(), "a", time.Second), ErrRetired)
+		require.NoError(t, <-running)
+		require.NoError(t, <-waiting)
+		require.ErrorIs(t, s.use(t.Context(), "a", time.Second), ErrRetired)
+		require.NoError(t, s.Dismiss(t.Context(), s.byName["a"]))
+		require.Equal(t, []string{"load a", "unload a", "load b"}, s.events)
+		require.Equal(t, []Status{Loading, Loaded, Unloaded}, told)
+	})
+}

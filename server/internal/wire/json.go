@@ -81,6 +81,13 @@ func ReadBody(r *http.Request) ([]byte, error) {
 	return body, nil
 }
 
+// PeekBody is ReadBody, after which the body can be read again.
+func PeekBody(r *http.Request) ([]byte, error) {
+	body, err := ReadBody(r)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body, err
+}
+
 // Decode reads the request's JSON body over the defaults in v.
 func Decode(r *http.Request, v any) error {
 	body, err := ReadBody(r)

@@ -18,6 +18,9 @@ type Reply struct {
 	event bytes.Buffer
 	// OnStreamError, if set, ends a stream that fails, in place of an unnamed event with the error.
 	OnStreamError func(*Error)
+	// Record, if set, is given the bytes of the stream, which then goes on without its client.
+	Record     func([]byte)
+	clientGone bool
 }
 
 // NewReply returns a reply whose errors have this shape.
@@ -63,7 +66,28 @@ func (r *Reply) Event(name string, v any) error {
 // Raw sends lines of the event stream as they are.
 func (r *Reply) Raw(lines string) error { return r.stream([]byte(lines)) }
 
+// Ping sends a comment, which keeps a stream alive and which clients pass over.
+func (r *Reply) Ping() error { return r.Raw(":\n\n") }
+
+// Empty answers without a body.
+func (r *Reply) Empty() error {
+	r.whole = true
+	r.w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
 func (r *Reply) stream(lines []byte) error {
+	if r.Record == nil {
+		return r.write(lines)
+	}
+	r.Record(lines)
+	if !r.clientGone {
+		r.clientGone = r.write(lines) != nil
+	}
+	return nil
+}
+
+func (r *Reply) write(lines []byte) error {
 	if !r.streaming {
 		r.streaming = true
 		r.w.Header().Set("Content-Type", "text/event-stream")

@@ -56,4 +56,4 @@ func (t Template) Check(variables string) (string, error) {
 }
 
 const templateAdvice = "All that follows a rewrite is prefilled again. If the template has a variable for it, such as\n" +
-	"preserve_thinking or date_string, set it with --chat-template-kwargs."
+	"date_string, set it with --chat-template-kwargs."

@@ -45,6 +45,8 @@ type Options struct {
 	Offline bool
 	// Progress may be nil.
 	Progress io.Writer
+	// OnBytes, which may be nil, is told as each file arrives.
+	OnBytes func(file string, done, total int64)
 }
 
 // Model returns the local path of a model (its first part when split), downloading what is missing.
@@ -86,7 +88,9 @@ func (o Options) fetcher(spec string) (f fetcher, quant string, err error) {
 func (o Options) repoFetcher(repo string) (fetcher, error) {
 	env, err := readEnvironment()
 	env.token, env.offline = cmp.Or(strings.TrimSpace(o.Token), env.token), env.offline || o.Offline
-	return fetcher{newClient(env, repo, defaultPatience), newRepoCache(env.cacheDir, repo), newReporter(o.Progress), defaultPatience, env}, err
+	report := newReporter(o.Progress)
+	report.onBytes = o.OnBytes
+	return fetcher{newClient(env, repo, defaultPatience), newRepoCache(env.cacheDir, repo), report, defaultPatience, env}, err
 }
 
 // A picker chooses the parts of one model among a repo's paths.

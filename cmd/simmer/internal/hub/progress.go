@@ -16,6 +16,8 @@ import (
 type reporter struct {
 	out        io.Writer
 	isTerminal bool
+	// onBytes may be nil.
+	onBytes func(file string, done, total int64)
 }
 
 func newReporter(out io.Writer) reporter {
@@ -42,7 +44,7 @@ func (r reporter) startMeter(name string, doneBytes, totalBytes int64) meter {
 	} else {
 		r.line("downloading %s (%s)", name, formatBytes(totalBytes))
 	}
-	if !r.isTerminal || doneBytes >= totalBytes {
+	if !r.isTerminal || r.onBytes != nil || doneBytes >= totalBytes {
 		return &lineMeter{r, path.Base(name), doneBytes, totalBytes}
 	}
 	// The bar covers only what is left, which keeps its speed and estimate true.
@@ -78,6 +80,9 @@ type lineMeter struct {
 func (m *lineMeter) Write(p []byte) (int, error) {
 	before := m.quarters()
 	m.doneBytes += int64(len(p))
+	if m.report.onBytes != nil {
+		m.report.onBytes(m.name, m.doneBytes, m.totalBytes)
+	}
 	if now := m.quarters(); now > before {
 		m.report.line("%s: %d%%", m.name, 25*now)
 	}

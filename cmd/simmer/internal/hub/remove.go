@@ -1,0 +1,130 @@
+package hub
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+func cacheOf(spec string) (c repoCache, repo, quant string, err error) {
+	if repo, quant, err = parseSpec(spec); err != nil {
+		return c, "", "", err
+	}
+	env, err := readEnvironment()
+	return newRepoCache(env.cacheDir, repo), repo, quant, err
+}
+
+// Describe returns the name under which Cached lists the model of a spec, or "" if that is not downloaded,
+// and whether a projector is downloaded for it. A file of the repo, if named, overrides the quant.
+func Describe(spec, file string) (name string, hasProjector bool) {
+	c, repo, quant, err := cacheOf(spec)
+	if err != nil {
+		return "", false
+	}
+	found := c.findModel(quant)
+	if file != "" {
+		found = c.find(pickFile(file))
+	}
+	for _, commit := range c.commitsNewestFirst() {
+		paths := c.paths(commit)
+		for _, m := range wholeModels(paths) {
+			if c.snapshotPath(commit, m.parts[0]) == found {
+				return repo + ":" + m.quant(), len(pickProjector(paths, m.parts[0])) > 0
+			}
+		}
+	}
+	return "", false
+}
+
+// Remove deletes a model that Cached lists, from every revision, with its projector unless another quant uses that.
+// With onlyProjector it deletes the projector alone, for all that use it. The repo's other files stay.
+func Remove(name string, onlyProjector bool) error {
+	c, _, quant, err := cacheOf(name)
+	if err != nil {
+		return err
+	}
+	var doomed, kept []string
+	for _, commit := range c.commitsNewestFirst() {
+		paths := c.paths(commit)
+		own := filesOnlyOf(paths, quant, onlyProjector)
+		for _, file := range paths {
+			if slices.Contains(own, file) {
+				doomed = append(doomed, c.snapshotPath(commit, file))
+			} else {
+				kept = append(kept, c.blobBehind(c.snapshotPath(commit, file)))
+			}
+		}
+	}
+	if len(doomed) == 0 && !onlyProjector {
+		return fmt.Errorf("%s is not in %s", name, c.dir)
+	}
+	for _, file := range doomed {
+		blob := c.blobBehind(file)
+		err = errors.Join(err, os.Remove(file))
+		if blob != "" && !slices.Contains(kept, blob) {
+			err = errors.Join(err, removeIfThere(blob))
+		}
+	}
+	return err
+}
+
+func filesOnlyOf(paths []string, quant string, onlyProjector bool) (files []string) {
+	var needed []string
+	for _, m := range wholeModels(paths) {
+		projector := pickProjector(paths, m.parts[0])
+		switch {
+		case m.quant() == quant && onlyProjector:
+			files = append(files, projector...)
+		case m.quant() == quant:
+			files = slices.Concat(files, m.parts, projector)
+		case !onlyProjector:
+			needed = append(needed, projector...)
+		}
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return slices.Contains(needed, file) })
+}
+
+// blobBehind returns "" for a file that is no link into the repo's own blobs.
+func (c repoCache) blobBehind(file string) string {
+	target, err := os.Readlink(file)
+	if blob := c.blobPath(path.Base(target)); err == nil && filepath.Join(filepath.Dir(file), target) == blob {
+		return blob
+	}
+	return ""
+}
+
+// DropPartial deletes the repo's unfinished files, but for those that a process is still writing.
+func DropPartial(spec string) error {
+	c, _, _, err := cacheOf(spec)
+	if err != nil {
+		return err
+	}
+	entries, _ := os.ReadDir(c.blobPath("")) // without the folder there are none
+	for _, entry := range entries {
+		blob, partial := strings.CutSuffix(entry.Name(), ".incomplete")
+		if !partial {
+			continue
+		}
+		lock := flock.New(filepath.Join(c.locksDir, blob+".lock"), flock.SetPermissions(fileMode))
+		locked, lockErr := lock.TryLock()
+		if locked {
+			lockErr = errors.Join(removeIfThere(c.blobPath(entry.Name())), lock.Unlock())
+		}
+		err = errors.Join(err, lockErr)
+	}
+	return err
+}
+
+func removeIfThere(file string) error {
+	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package resume
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"simmer/server/internal/wire"
+)
+
+// maxBytes is what a recording keeps of its end: some 15,000 tokens of a chat.
+const maxBytes = 4 << 20
+
+// recording is the bytes of one stream.
+type recording struct {
+	// stop ends the request, and release leaves that to its client's connection again.
+	stop, release func()
+	startedAt     time.Time
+
+	mu sync.Mutex
+	// data follows the dropped bytes. What it holds is never written over, so a reader may keep a part of it.
+	data    []byte
+	dropped int
+	endedAt time.Time
+	// changed is closed at the next bytes or the end. It is nil while no reader waits.
+	changed chan struct{}
+}
+
+func (r *recording) add(lines []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.data = append(r.data, lines...)
+	if excess := len(r.data) - maxBytes; excess > 0 {
+		r.data, r.dropped = r.data[excess:], r.dropped+excess
+	}
+	r.wake()
+}
+
+func (r *recording) end() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.endedAt = time.Now()
+	r.wake()
+}
+
+func (r *recording) wake() {
+	if r.changed != nil {
+		close(r.changed)
+		r.changed = nil
+	}
+}
+
+// state returns the count of all bytes so far, and the time of the end, which is zero before it.
+func (r *recording) state() (size int, endedAt time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.dropped + len(r.data), r.endedAt
+}
+
+// from returns the bytes from an offset on, and a channel to wait on for more, which is nil after the end.
+func (r *recording) from(offset int) ([]byte, <-chan struct{}, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if size := r.dropped + len(r.data); offset < r.dropped || offset > size {
+		return nil, nil, wire.Invalid("from must be between %d and %d: only those bytes of the stream are kept", r.dropped, size)
+	}
+	if r.endedAt.IsZero() && r.changed == nil {
+		r.changed = make(chan struct{})
+	}
+	return r.data[offset-r.dropped:], r.changed, nil
+}
+
+// replay sends the stream from an offset until it ends.
+func (r *recording) replay(ctx context.Context, reply *wire.Reply, offset int) error {
+	for {
+		data, more, err := r.from(offset)
+		if err != nil {
+			return err
+		}
+		if err := reply.Raw(string(data)); err != nil || more == nil {
+			return err
+		}
+		offset += len(data)
+		select {
+		case <-more:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
