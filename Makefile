@@ -17,14 +17,14 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := third_party/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 TOOLS := third_party/tools
 DOCKERLINT := third_party/dockerlint/dockerlint
-PYTHON_SCRIPTS := $(wildcard scripts/*-gguf scripts/*.py)
+PYTHON_SCRIPTS := $(wildcard scripts/*-gguf scripts/*.py tests/upstream/*.py)
 
 PREFIX ?= /usr/local
 export COMMIT := $(shell git --git-dir=.git describe --always --abbrev=12 --dirty=-modified --exclude='*' 2>/dev/null)
 PLATFORM = $(shell uname -sm | tr 'A-Z ' 'a-z-')
 
 .PHONY: build run test test-agents soak fuzz promises bench lint clean engine reference pin models
-.PHONY: test-with-race test-without-race test-full test-architectures
+.PHONY: test-with-race test-without-race test-full test-architectures test-upstream
 .PHONY: install dist gpu-kit test-gpu gpu-tests tools lint-deploy
 
 build: engine
@@ -90,6 +90,9 @@ test-agents: build testdata/models/hybrid.gguf $(AGENTS)/installed
 	@test -f "$$SIMMER_TEMPLATES/qwen3.5.jinja" || { echo "SIMMER_TEMPLATES must name a folder that has qwen3.5.jinja." >&2; exit 1; }
 	SIMMER_TEMPLATES=$$(realpath "$$SIMMER_TEMPLATES") SIMMER_AGENTS="$(CURDIR)/$(AGENTS)" \
 		go test -exec '"$(CURDIR)/scripts/loopback-only.sh"' -v -count=1 -timeout 60m -run '^TestAgents$$/$(AGENT)' ./tests/
+
+test-upstream: build reference models $(VENV)/upstream.installed
+	scripts/engine.sh $(VENV)/bin/python tests/upstream/compare.py $(ARGS)
 
 soak: build models
 	SIMMER_SOAK=1 scripts/engine.sh go test -v -count=1 -timeout 60m -p 1 -run 'Soak|Crashes|DamageCosts|FullDisk|FlippedBit' ./tests/ ./slots/internal/disk/
@@ -161,8 +164,12 @@ $(VENV)/models.installed: scripts/requirements-models.txt
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
-# In the same environment, as mypy reads the types of the converter's packages.
-$(VENV)/lint.installed: scripts/requirements-lint.txt $(VENV)/models.installed
+$(VENV)/upstream.installed: tests/upstream/requirements.txt $(VENV)/models.installed
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
+
+# In the same environment, as mypy reads the types of the scripts' packages.
+$(VENV)/lint.installed: scripts/requirements-lint.txt $(VENV)/upstream.installed
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
 
