@@ -57,10 +57,9 @@ func (c *config) unescape(value string) string {
 }
 
 func addStop(c *config, value string) error {
-	if value == "" {
-		return errors.New("must not be empty")
+	if value != "" {
+		c.serving.Stop = append(c.serving.Stop, value)
 	}
-	c.serving.Stop = append(c.serving.Stop, value)
 	return nil
 }
 
