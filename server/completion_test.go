@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"simmer/internal/testkit"
 )
 
 func TestProgressCountsUpToThePrompt(t *testing.T) {
@@ -94,7 +96,25 @@ func TestSlotsShowParametersOnlyToTheirOwnKey(t *testing.T) {
 	c := serve(t, "dense", func(s *setup) { s.APIKeys, s.context.Sequences = []string{"mine", "other"}, 1 })
 	c.Headers = map[string]string{"X-Api-Key": "mine"}
 	c.Call("/completion", object{"prompt": "a", "n_predict": 3, "top_k": 7})
-	require.JSONEq(t, "[3,7]", c.Call("/slots", nil).Get("0.[next_token.0.n_decoded,params.top_k]").Raw)
+	require.JSONEq(t, "[3,7]", c.Call("/slots", nil).Get("0.[n_prompt_tokens,params.top_k]").Raw)
 	c.Headers["X-Api-Key"] = "other"
-	require.JSONEq(t, "[3]", c.Call("/slots", nil).Get("0.[next_token.0.n_decoded,params.top_k]").Raw)
+	require.JSONEq(t, "[3]", c.Call("/slots", nil).Get("0.[n_prompt_tokens,params.top_k]").Raw)
+}
+
+func TestSlotsCountTheTokensOfARunningRequest(t *testing.T) {
+	const limit = 1 << 30
+	c := serve(t, "dense", func(s *setup) { s.ContextShift, s.context.Sequences = true, 1 })
+	prompt := testkit.Tokens(testkit.Rand(1), 100)
+	c.Call("/completion", object{"prompt": prompt[:60], "n_predict": 0})
+	for event := range c.Stream("/completion", object{"prompt": prompt, "n_predict": limit, "stream": true}) {
+		// By the second token, the scheduler has published the batch of the prompt.
+		if event.Get("tokens_predicted").Int() < 2 {
+			continue
+		}
+		slot := c.Call("/slots", nil).Get("0")
+		require.Equal(t, "[60,40]", slot.Get("[n_prompt_tokens_cache,n_prompt_tokens_processed]").Raw)
+		require.Positive(t, slot.Get("next_token.0.n_decoded").Int())
+		require.EqualValues(t, limit, slot.Get("next_token.0.n_decoded").Int()+slot.Get("next_token.0.n_remain").Int())
+		break
+	}
 }
