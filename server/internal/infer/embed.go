@@ -158,7 +158,7 @@ func (b *Backend) inputTooLong(index, tokens int) error {
 	}
 	return &wire.Error{
 		Status: http.StatusBadRequest, PromptTokens: tokens, ContextSize: limit,
-		Message: fmt.Sprintf("input %d has %d tokens, which is too large for the limit of %d: %s", index, tokens, limit, remedy),
+		Message: fmt.Sprintf("input %d has %d tokens, over the limit of %d, and so is too large: %s", index, tokens, limit, remedy),
 	}
 }
 
