@@ -78,7 +78,7 @@ touch "$work/system"
 bundle_engine
 install -m 755 "$work"/bin/* "$tree/bin"
 
-cp -R README.md CONTRIBUTING.md LICENSE docs deploy "$doc"
+cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE docs deploy "$doc"
 scripts/licenses.sh "$doc/licenses"
 put deploy/simmer.service "$tree/lib/systemd/system/simmer.service"
 put deploy/completion.zsh "$tree/share/zsh/site-functions/_simmer"
