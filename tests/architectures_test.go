@@ -209,7 +209,9 @@ func (c *comparer) resumeAfterAReply(known []int32) (drafted int64) {
 }
 
 func (c *comparer) judge(what string, reply gjson.Result, known, added []int32) {
-	cold := func(prompt []int32) gjson.Result { return c.server.Call("/completion", nextTokenRequest(prompt, false)) }
+	cold := func(prompt []int32) gjson.Result {
+		return c.server.Call("/completion", nextTokenRequest(prompt, false))
+	}
 	prompt := slices.Concat(known, added)
 	want := cold(prompt)
 	wrong := slices.Concat(generatedTokens(c.random, len(prompt)-ending), prompt[len(prompt)-ending:])
