@@ -65,19 +65,20 @@ run: build
 	exec bin/simmer -m "$$model" -c 16384 $(ARGS)
 
 # The race detector is slow, so it skips the packages that start no goroutines, and the tests that only drive bin/simmer.
-NO_RACE = $(if $(SIMMER_FULL),^simmer/tests$$,^simmer/(llama|tests|server/internal/(grammar|output|volatile)))
+PACKAGES = $(patsubst %/,./%,$(sort $(dir $(shell find cmd internal llama server slots tests -name '*_test.go'))))
+NO_RACE = $(filter ./tests $(if $(SIMMER_FULL),,./tests/% ./llama %/grammar %/output %/volatile),$(PACKAGES))
 # -count=1, because Go's test cache does not notice a new bin/simmer or llama-server.
-go_test = PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" OMP_WAIT_POLICY=passive scripts/engine.sh go test -count=1 -timeout 90m
+go_test = PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" OMP_WAIT_POLICY=passive scripts/engine.sh go test -count=1 -timeout 90m $(TESTFLAGS)
 
 # Side by side, since many tests wait more than they compute.
 test: build reference models
 	@$(MAKE) --no-print-directory -j 2 test-with-race test-without-race
 
 test-with-race:
-	$(go_test) -race $$(go list ./... | grep -Ev '$(NO_RACE)')
+	$(go_test) -race $(filter-out $(NO_RACE),$(PACKAGES))
 
 test-without-race:
-	$(go_test) $$(go list ./... | grep -E '$(NO_RACE)')
+	$(go_test) $(NO_RACE)
 
 test-full:
 	SIMMER_FULL=1 $(MAKE) -j 1 test test-upstream test-agents

@@ -13,10 +13,13 @@ package llama
 import "C"
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -26,8 +29,10 @@ import (
 
 // EngineInfo describes the llama.cpp that this program runs on.
 type EngineInfo struct {
-	Build    string
-	Backends []string
+	Build string
+	// BuildInfo is in the form that llama-server's clients parse. Its number is 0, as in any build made outside a git clone.
+	BuildInfo string
+	Backends  []string
 	// Devices are as they were before any model was loaded.
 	Devices     []Device
 	CPUFeatures []string
@@ -58,6 +63,7 @@ func Engine() EngineInfo {
 	}
 	initEngine()
 	info := EngineInfo{Build: build(), Backends: backends(), Devices: devices(), CPUFeatures: cpuFeatures()}
+	info.BuildInfo = "b0-" + cmp.Or(commitHash.FindString(info.Build), "unknown")
 	info.UnusedCPUFeatures = unusedFeatures(info.CPUFeatures, cpuid.CPU.Has)
 	engineInfo.Store(&info)
 	return info
@@ -71,8 +77,11 @@ func backends() (names []string) {
 }
 
 func build() string {
-	return fmt.Sprintf("%s, ggml %s %s", engineBuild, C.GoString(C.ggml_version()), C.GoString(C.ggml_commit()))
+	// Only a build in a git clone knows its commit.
+	return strings.TrimSuffix(fmt.Sprintf("%s, ggml %s %s", engineBuild, C.GoString(C.ggml_version()), C.GoString(C.ggml_commit())), " unknown")
 }
+
+var commitHash = regexp.MustCompile(`\b[0-9a-f]{7,}\b`)
 
 func cpuFeatures() []string {
 	var names []string

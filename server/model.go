@@ -103,7 +103,7 @@ func (m Model) Variables() string {
 
 func (s *Server) newBackend(m Model, scheduler infer.Scheduler) (b *infer.Backend, err error) {
 	b = &infer.Backend{
-		Path: m.Path, Names: m.Names, Build: llama.Engine().Build, LoadedAt: time.Now(),
+		Path: m.Path, Names: m.Names, Build: llama.Engine().BuildInfo, LoadedAt: time.Now(),
 		Info: m.Model.Info(), Vocab: m.Model.Vocab(), Scheduler: scheduler, Defaults: m.defaults(),
 		IdlePrefill: !m.NoIdlePrefill, PingInterval: cmp.Or(m.PingInterval, defaultPingInterval), SortTools: m.StabilizeTools, Explanations: &s.explanations,
 		Tags: m.Tags, NoPrefillAssistant: m.NoPrefillAssistant, SPMInfill: m.SPMInfill, Special: m.Special, SkipChatParsing: m.SkipChatParsing,

@@ -151,7 +151,7 @@ func (s *Server) props(c *catalog, reply *wire.Reply, r *http.Request) error {
 		return reply.JSON(wire.Object{
 			"role": "router", "max_instances": s.options.MaxModels, "models_autoload": !s.options.NoAutoload,
 			"model_alias": "simmer", "model_path": "none", "default_generation_settings": wire.Object{"params": nil, "n_ctx": 0},
-			"ui_settings": wire.Object{}, "webui_settings": wire.Object{}, "build_info": llama.Engine().Build, "cors_proxy_enabled": false,
+			"ui_settings": wire.Object{}, "webui_settings": wire.Object{}, "build_info": llama.Engine().BuildInfo, "cors_proxy_enabled": false,
 		})
 	}
 	m, err := c.choose(r)

@@ -35,7 +35,7 @@ var differentValues = []*regexp.Regexp{
 	// llama-server's /v1/messages ignores cache_prompt.
 	regexp.MustCompile(`^/v1/messages .*usage\.(cache_read_)?input_tokens$`),
 	// Simmer names itself, and words its errors itself.
-	regexp.MustCompile(`(system_fingerprint|build_info|owned_by|error\.message)$`),
+	regexp.MustCompile(`(owned_by|error\.message)$`),
 }
 
 // summedUsage is for requests with several prompts, of which llama-server counts only the first.
