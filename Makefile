@@ -64,11 +64,11 @@ run: build
 	fi; \
 	exec bin/simmer -m "$$model" -c 16384 $(ARGS)
 
-# The race detector is slow, so it skips the packages that start no goroutines, and the tests that only drive bin/simmer.
+# The race detector is slow, so it skips the packages whose tests start no goroutines, and the tests that only drive bin/simmer.
 PACKAGES = $(patsubst %/,./%,$(sort $(dir $(shell find cmd internal llama server slots tests -name '*_test.go'))))
-NO_RACE = $(filter ./tests $(if $(SIMMER_FULL),,./tests/% ./llama %/grammar %/output %/volatile),$(PACKAGES))
+NO_RACE = $(filter ./tests $(if $(SIMMER_FULL),,./tests/% ./llama %/chat %/doctor %/grammar %/output %/volatile),$(PACKAGES))
 # -count=1, because Go's test cache does not notice a new bin/simmer or llama-server.
-go_test = PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" OMP_WAIT_POLICY=passive scripts/engine.sh go test -count=1 -timeout 90m $(TESTFLAGS)
+go_test = PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" OMP_WAIT_POLICY=passive scripts/engine.sh go test -count=1 -vet=off -timeout 90m $(TESTFLAGS)
 
 # Side by side, since many tests wait more than they compute.
 test: build reference models

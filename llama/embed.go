@@ -64,11 +64,17 @@ func (m *Model) fitEmbedding(o ContextOptions) ContextOptions {
 	return o
 }
 
+func (m *Model) poolsByMean(o ContextOptions) bool {
+	return o.Pooling == PoolingMean || o.Pooling == "" && m.number("pooling_type", 0) == C.LLAMA_POOLING_TYPE_MEAN
+}
+
 // divideEvenly makes the pool and a batch multiples of the sequences. The engine asserts that under mean pooling.
 func divideEvenly(params *C.struct_llama_context_params) {
 	sequences := C.uint32_t(1) << bits.Len32(uint32(params.n_seq_max-1))
 	batch := (params.n_batch + sequences - 1) / sequences * sequences
 	params.n_seq_max, params.n_batch, params.n_ubatch = sequences, batch, batch
+	// The engine cuts a batch to the pool before it rounds the pool up.
+	params.n_ctx = C.uint32_t(roundUp(int(params.n_ctx)))
 }
 
 // RerankTemplate returns the text that a reranker wants around {query} and {document}, or "".

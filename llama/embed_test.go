@@ -54,3 +54,16 @@ func TestAnEmbeddingBorrowsAnEmptyBuffer(t *testing.T) {
 	_, err = b.Embed(t.Context(), input)
 	require.ErrorIs(t, err, ErrNoRoom)
 }
+
+func TestMeanPoolingTakesAnyPoolAndSlots(t *testing.T) {
+	for name, options := range map[string]ContextOptions{
+		"by the header":      {Size: 1024},
+		"a pool below -ub":   {Size: 500, Pooling: PoolingMean},
+		"a buffer each slot": {Size: 512, Sequences: 3, WholeState: true},
+	} {
+		b := benchWith(t, "dense", overriding("llama.pooling_type=int:1"), options)
+		_, err := b.Embed(t.Context(), [][]Token{b.tokens})
+		require.NoError(t, err, name)
+		require.GreaterOrEqual(t, b.shape.SequenceSize, options.Size, name)
+	}
+}

@@ -163,18 +163,23 @@ func (m *Model) createContext(o ContextOptions) (c *C.struct_llama_context, shap
 		return nil, shape, "", err
 	}
 	params := contextParams(o, shape)
-	if m.architecture(o).separateBuffers {
-		// The engine divides the context among the sequences.
-		size := roundUp(o.sequenceLimit(cmp.Or(o.Size, m.trainedContext))) * o.Sequences
+	separate := m.architecture(o).separateBuffers
+	if separate {
+		params.kv_unified, params.n_seq_max = false, C.uint32_t(o.Sequences)
+	}
+	if m.attendsAhead() || m.poolsByMean(o) {
+		divideEvenly(&params)
+	}
+	if separate {
+		// The engine divides the context among the sequences, and writes their number into the state.
+		size := roundUp(o.sequenceLimit(cmp.Or(o.Size, m.trainedContext))) * int(params.n_seq_max)
 		if size > math.MaxInt32 {
 			return nil, shape, "", errors.New("the context is too large to give one to each slot: lower -c or -np")
 		}
-		params.kv_unified, params.n_seq_max, params.n_ctx = false, C.uint32_t(o.Sequences), C.uint32_t(size)
+		params.n_ctx = C.uint32_t(size)
+		shape.Format += fmt.Sprintf(" in %d buffers", params.n_seq_max)
 	}
 	params.n_outputs_max = C.uint32_t(m.mostOutputs(o))
-	if m.attendsAhead() || o.Pooling == PoolingMean {
-		divideEvenly(&params)
-	}
 	log = record(func() { c = C.shim_context_new(m.c, params) })
 	if c == nil {
 		err = explainContextFailure(takeEngineError())
@@ -189,14 +194,10 @@ func (m *Model) plannedShape(o ContextOptions) Shape {
 		Recurrent: bool(C.llama_model_is_recurrent(m.c) || C.llama_model_is_hybrid(m.c)),
 		Format:    fmt.Sprintf("%s, state %d", build(), C.LLAMA_STATE_SEQ_VERSION),
 	}
-	// These are in the format and not the layout, so that stored tokens are computed again when they change.
-	a := m.architecture(o)
-	if a.wholeState {
+	// In the format and not the layout, so that stored tokens are computed again when it changes.
+	if m.architecture(o).wholeState {
 		shape.WholeState, shape.Recurrent, shape.Window = true, true, 0
 		shape.Format += ", whole"
-	}
-	if a.separateBuffers {
-		shape.Format += fmt.Sprintf(" in %d buffers", o.Sequences)
 	}
 	shape.CanShift = !shape.NeedsCheckpoints() && m.canShift(o) &&
 		2*shape.Sequences+spareSequences <= int(C.llama_max_parallel_sequences())

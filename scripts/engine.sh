@@ -73,16 +73,17 @@ choose_build() {
 
 # A link is made atomically and names its holder, and macOS has no flock.
 lock() {
-	local holder waited=''
+	local holder waited='' failures=0
 	mkdir -p "$engines" || die "cannot write to $engines: set SIMMER_ENGINES to another folder"
-	until ln -s $$ "$engines/lock" 2>/dev/null; do
-		holder=$(readlink "$engines/lock") || { [[ -w $engines ]] && continue; die "cannot write to $engines"; }
-		if [[ $holder != "$$" ]] && kill -0 "$holder" 2>/dev/null; then
-			[[ -n $waited ]] || say "waiting for the build in process $holder"
+	until ln -s "$HOSTNAME:$$" "$engines/lock" 2>/dev/null; do
+		if ! holder=$(readlink "$engines/lock"); then
+			((++failures < 5)) || die "cannot make the link $engines/lock: set SIMMER_ENGINES to another folder"
+		elif [[ ${holder%:*} == "$HOSTNAME" ]] && { [[ ${holder##*:} == "$$" ]] || ! kill -0 "${holder##*:}" 2>/dev/null; }; then
+			rm -f "$engines/lock"
+		else
+			[[ -n $waited ]] || say "waiting for the build in process $holder; if that has ended, remove $engines/lock"
 			waited=1
 			sleep 1
-		else
-			rm -f "$engines/lock"
 		fi
 	done
 	trap unlock EXIT

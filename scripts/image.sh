@@ -13,6 +13,9 @@ packages() {
 	rm -rf /var/lib/apt/lists/*
 }
 
+# For every step, or installing would not find the engine, and would build one for all cards.
+[[ ${CUDA_DOCKER_ARCH:-default} == default ]] || export CUDAARCHS=$CUDA_DOCKER_ARCH
+
 case ${1:-} in
 # The Arm variants with SME need GCC 14, which is not Ubuntu 24.04's default.
 build-packages)
@@ -21,7 +24,6 @@ build-packages)
 	;;
 engine)
 	! command -v g++-14 >/dev/null || export CC=gcc-14 CXX=g++-14 CUDAHOSTCXX=g++-14
-	[[ ${CUDA_DOCKER_ARCH:-default} == default ]] || export CUDAARCHS=$CUDA_DOCKER_ARCH
 	LLAMA_PORTABLE=1 scripts/engine.sh
 	;;
 install) LLAMA_PORTABLE=1 make install PREFIX=/app ;;

@@ -43,7 +43,7 @@ func (s *Scheduler) runErrand() bool {
 	if err == nil {
 		err = e.work()
 	}
-	for errors.Is(err, llama.ErrNoRoom) && (s.evictIdle() || s.pauseNewest() && s.evictIdle()) {
+	for errors.Is(err, llama.ErrNoRoom) && (s.evictIdle() || s.pauseNewest()) {
 		err = e.work()
 	}
 	e.done <- err

@@ -230,6 +230,9 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 			// With little rounding left, even one wrong cell shows.
 			{kind, "f32", 600 << 10, roomy, testkit.Tolerance / 5},
 		} {
+			if run.kvType == "q8_0" && !testkit.Full() {
+				continue
+			}
 			h := realHistory(t, run.model, llama.ContextOptions{KeyType: run.kvType}, uint64(seed), onDisk(t, run.ram, run.disk), func(e engine) engine { return e })
 			require.Less(t, h.worst, run.tolerance)
 			total.Drafted += h.counters.Drafted
@@ -245,6 +248,9 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 
 func TestRandomHistoriesOfWholeSequencesEqualColdRuns(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
+		if kind != "swa" && !testkit.Full() {
+			t.Skip("whole sequences are copied alike for every kind: make test-full runs it")
+		}
 		t.Parallel()
 		h := realHistory(t, kind, llama.ContextOptions{KeyType: "f32", WholeState: true}, 3, onDisk(t, 2<<20, roomy), func(e engine) engine { return e })
 		require.Less(t, h.worst, testkit.Tolerance/5)

@@ -33,7 +33,14 @@ func (r *rates) decoded(tokens int, elapsed time.Duration) {
 	}
 }
 
+// minTimedRestore is the smallest item that says something of large ones. A smaller one's time is fixed costs and waits
+// for the CPU, which would be charged to each byte, and make a tier look slower than prefilling.
+const minTimedRestore = 16 << 10
+
 func (r *rates) restored(bytes int, importing, reading time.Duration) {
+	if bytes < minTimedRestore {
+		return
+	}
 	r.imports.add(bytes, importing)
 	if reading > 0 {
 		r.reads.add(bytes, reading)

@@ -22,7 +22,7 @@ import (
 )
 
 // oddArchitectures have a trait of their own in llama/architectures.txt, or a kind of memory that no test model has.
-const oddArchitectures = `^(deepseek4|glm5-next|minimax-m3|moshi|cogvlm|exaone4|deepseek32|dots3note|inkling2|mamba|dream)$`
+const oddArchitectures = `^(deepseek4|glm5-next|minimax-m3|cogvlm|exaone4|inkling2|mamba|dream)$`
 
 // generatedVocabulary is the size of the smallest vocabulary of the engine's test models.
 const generatedVocabulary = 128

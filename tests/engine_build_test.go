@@ -120,7 +120,9 @@ func TestAnInterruptedBuildIsResumed(t *testing.T) {
 	require.Error(t, err)
 	require.Contains(t, output, "no space left")
 	// As a killed build leaves it. No process has this number.
-	require.NoError(t, os.Symlink("99999999", filepath.Join(m.dir, ".cache", "simmer-engine", "lock")))
+	host, err := os.Hostname()
+	require.NoError(t, err)
+	require.NoError(t, os.Symlink(host+":99999999", filepath.Join(m.dir, ".cache", "simmer-engine", "lock")))
 	m.play("cmake", playedCMake)
 	require.NotEmpty(t, m.build("one", nil))
 }

@@ -53,6 +53,9 @@ func cloneWithEngine(t *testing.T, clone string) {
 }
 
 func TestAnInstallationOutlivesItsClone(t *testing.T) {
+	if !testkit.Full() {
+		t.Skip("this builds Simmer four times: make test-full runs it")
+	}
 	// Not t.TempDir, which the image's user could not enter.
 	base, err := os.MkdirTemp("", "simmer")
 	require.NoError(t, err)
