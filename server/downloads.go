@@ -130,6 +130,12 @@ func (l *shelf) pause(name string) bool {
 	return d != nil
 }
 
+func (l *shelf) isUnfinished(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.downloads[name] != nil
+}
+
 // unfinished lists the downloads.
 func (l *shelf) unfinished() (listings []native.Listing) {
 	l.mu.Lock()
@@ -171,8 +177,14 @@ func (s *Server) deleteModel(c *catalog, reply *wire.Reply, r *http.Request) err
 		return wire.Invalid("model '%s' cannot be deleted: it is from --models-dir or a preset", name)
 	case sidecar != "" && m != nil && c.status(m) != roster.Unloaded:
 		return wire.Invalid("model '%s' is running, unload it first", name)
+	case sidecar != "" && s.shelf.isUnfinished(name):
+		return wire.Invalid("model '%s' has an unfinished download: finish it, or delete it without sidecar", name)
 	}
-	cancelled, err := s.shelf.cancel(name)
+	var cancelled bool
+	var err error
+	if sidecar == "" {
+		cancelled, err = s.shelf.cancel(name)
+	}
 	switch {
 	case err != nil:
 		return err

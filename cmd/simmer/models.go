@@ -40,7 +40,7 @@ func offerModels(ctx context.Context, handler *server.Server, c *config, command
 	}
 	slog.Info("models: " + strings.Join(names, ", "))
 	warnIfCold(true, models...)
-	return handler.SetLibrary(library{c, commandLine}, namedSources(models))
+	return handler.SetLibrary(library{c, commandLine, &partials{blobs: map[string][]string{}}}, namedSources(models))
 }
 
 func newSource(c *config) server.Source {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"simmer/cmd/simmer/internal/hub"
 	"simmer/server"
@@ -13,6 +14,33 @@ import (
 type library struct {
 	base        *config
 	commandLine []string
+	partials    *partials
+}
+
+// partials are the blobs that each unfinished download has written to. A repo's other partial files are not its to delete.
+type partials struct {
+	mu    sync.Mutex
+	blobs map[string][]string
+}
+
+func (p *partials) add(name, blob string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Contains(p.blobs[name], blob) {
+		p.blobs[name] = append(p.blobs[name], blob)
+	}
+}
+
+// forget returns the blobs of a download that no other has a share in, as two quants have in a projector.
+func (p *partials) forget(name string) []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	own := p.blobs[name]
+	delete(p.blobs, name)
+	for _, others := range p.blobs {
+		own = slices.DeleteFunc(own, func(blob string) bool { return slices.Contains(others, blob) })
+	}
+	return own
 }
 
 func (l library) Sources() ([]server.Source, error) {
@@ -23,14 +51,20 @@ func (l library) Sources() ([]server.Source, error) {
 func (l library) Download(ctx context.Context, name string, projector bool, progress func(file string, done, total int64)) error {
 	options := l.base.downloads()
 	options.OnBytes = progress
+	options.OnPartial = func(blob string) { l.partials.add(name, blob) }
 	_, err := options.Model(ctx, name, "")
 	if err == nil && projector {
 		_, err = options.Projector(ctx, name, "")
 	}
+	if err == nil {
+		l.partials.forget(name)
+	}
 	return err
 }
 
-func (library) DropPartial(name string) error { return hub.DropPartial(name) }
+func (l library) DropPartial(name string) error {
+	return hub.DropPartial(name, l.partials.forget(name))
+}
 
 func (library) Remove(name string, onlyProjector bool) error { return hub.Remove(name, onlyProjector) }
 

@@ -195,3 +195,25 @@ func TestStrangersCannotChangeTheModels(t *testing.T) {
 		require.Equal(t, "a=unloaded b=unloaded", m.statuses(""))
 	}
 }
+
+func TestADeleteSparesThePartialFilesThatItDoesNotName(t *testing.T) {
+	m := serveManaged(t)
+	m.stall.Store(true)
+	m.Call("/models", testkit.Object{"model": downloadable})
+	status, _ := m.Delete("/models?sidecar=mmproj&model=" + downloadable)
+	require.Equal(t, http.StatusBadRequest, status)
+	require.Contains(t, m.statuses(""), downloadable+"=downloading")
+	require.Len(t, m.blobs(), 1)
+
+	other := filepath.Join(filepath.Dir(m.blobs()[0]), strings.Repeat("b", 64)+".incomplete")
+	require.NoError(t, os.WriteFile(other, []byte("another quant"), 0o600))
+	status, _ = m.Delete("/models?model=" + downloadable)
+	require.Equal(t, http.StatusOK, status)
+	require.Equal(t, []string{other}, m.blobs())
+}
+
+func TestAPartialProjectorStaysUntilItsLastDownloadIsCancelled(t *testing.T) {
+	p := partials{blobs: map[string][]string{"q4": {"four", "projector"}, "q8": {"projector"}}}
+	require.Equal(t, []string{"four"}, p.forget("q4"))
+	require.Equal(t, []string{"projector"}, p.forget("q8"))
+}

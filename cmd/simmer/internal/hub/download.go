@@ -44,6 +44,9 @@ func (f fetcher) ensureFile(ctx context.Context, commit string, file remoteFile)
 }
 
 func (f fetcher) downloadBlob(ctx context.Context, file remoteFile) error {
+	if f.report.onPartial != nil {
+		f.report.onPartial(file.blob)
+	}
 	blob, err := openPartialBlob(ctx, f.cache.blobPath(file.blob), file.size)
 	if err != nil {
 		return err

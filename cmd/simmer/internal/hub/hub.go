@@ -47,6 +47,8 @@ type Options struct {
 	Progress io.Writer
 	// OnBytes, which may be nil, is told as each file arrives.
 	OnBytes func(file string, done, total int64)
+	// OnPartial, which may be nil, is told of each blob before it is written, for DropPartial.
+	OnPartial func(blob string)
 }
 
 // Model returns the local path of a model (its first part when split), downloading what is missing.
@@ -89,7 +91,7 @@ func (o Options) repoFetcher(repo string) (fetcher, error) {
 	env, err := readEnvironment()
 	env.token, env.offline = cmp.Or(strings.TrimSpace(o.Token), env.token), env.offline || o.Offline
 	report := newReporter(o.Progress)
-	report.onBytes = o.OnBytes
+	report.onBytes, report.onPartial = o.OnBytes, o.OnPartial
 	return fetcher{newClient(env, repo, defaultPatience), newRepoCache(env.cacheDir, repo), report, defaultPatience, env}, err
 }
 

@@ -17,7 +17,8 @@ type reporter struct {
 	out        io.Writer
 	isTerminal bool
 	// onBytes may be nil.
-	onBytes func(file string, done, total int64)
+	onBytes   func(file string, done, total int64)
+	onPartial func(blob string)
 }
 
 func newReporter(out io.Writer) reporter {

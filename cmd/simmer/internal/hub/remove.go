@@ -8,7 +8,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/gofrs/flock"
 )
@@ -100,22 +99,21 @@ func (c repoCache) blobBehind(file string) string {
 	return ""
 }
 
-// DropPartial deletes the repo's unfinished files, but for those that a process is still writing.
-func DropPartial(spec string) error {
+// DropPartial deletes the unfinished files of these blobs of the repo, but for those that a process is still writing.
+func DropPartial(spec string, blobs []string) error {
 	c, _, _, err := cacheOf(spec)
 	if err != nil {
 		return err
 	}
-	entries, _ := os.ReadDir(c.blobPath("")) // without the folder there are none
-	for _, entry := range entries {
-		blob, partial := strings.CutSuffix(entry.Name(), ".incomplete")
-		if !partial {
-			continue
+	for _, blob := range blobs {
+		partial := c.blobPath(blob + ".incomplete")
+		if _, statErr := os.Stat(partial); errors.Is(statErr, fs.ErrNotExist) {
+			continue // the folder of locks may be gone too
 		}
 		lock := flock.New(filepath.Join(c.locksDir, blob+".lock"), flock.SetPermissions(fileMode))
 		locked, lockErr := lock.TryLock()
 		if locked {
-			lockErr = errors.Join(removeIfThere(c.blobPath(entry.Name())), lock.Unlock())
+			lockErr = errors.Join(removeIfThere(partial), lock.Unlock())
 		}
 		err = errors.Join(err, lockErr)
 	}

@@ -44,9 +44,9 @@ func TestAPartialFileThatIsBeingWrittenIsKept(t *testing.T) {
 	writeFile(t, partial, []byte("some"))
 	lock, err := h.cache.lock(t.Context(), sha256Hex(h.files[testFile]), func() {})
 	require.NoError(t, err)
-	require.NoError(t, DropPartial(testRepo))
+	require.NoError(t, DropPartial(testRepo, []string{sha256Hex(h.files[testFile])}))
 	require.FileExists(t, partial)
 	require.NoError(t, lock.Unlock())
-	require.NoError(t, DropPartial(testRepo))
+	require.NoError(t, DropPartial(testRepo, []string{sha256Hex(h.files[testFile])}))
 	require.NoFileExists(t, partial)
 }
