@@ -49,6 +49,10 @@ func TestAPageElsewhereCannotReachPromptsOrSlots(t *testing.T) {
 		"rebound.example.com:8080": 403, "localhost.example.com": 403,
 	} {
 		require.Equal(t, want, status(Options{AllowedHosts: []string{"llm.example.org"}}, "GET", "http://"+host+"/cache/requests"), host)
+		for path, method := range map[string]string{"/v1/stream": "GET", "/v1/streams/lookup": "POST"} {
+			got := status(Options{AllowedHosts: []string{"llm.example.org"}}, method, "http://"+host+path)
+			require.Equal(t, want == 403, got == 403, host+path)
+		}
 	}
 	require.Equal(t, 200, status(Options{APIKeys: []string{"one"}}, "GET", "http://llm.example.org/cache/requests", "X-Api-Key", "one"))
 	require.Equal(t, 403, status(Options{}, "POST", "http://localhost/slots/0?action=erase", "Sec-Fetch-Site", "cross-site"))

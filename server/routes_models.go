@@ -129,7 +129,13 @@ func (s *Server) unloadModel(c *catalog, reply *wire.Reply, r *http.Request) err
 	if err != nil {
 		return err
 	}
-	paused := s.shelf.pause(name)
+	paused := false
+	if s.shelf.isUnfinished(name) {
+		if err := s.guardLibrary(r); err != nil {
+			return err
+		}
+		paused = s.shelf.pause(name)
+	}
 	m, err := c.choose(r)
 	switch {
 	case paused && (m == nil || c.status(m) == roster.Unloaded):

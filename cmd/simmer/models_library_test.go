@@ -217,3 +217,17 @@ func TestAPartialProjectorStaysUntilItsLastDownloadIsCancelled(t *testing.T) {
 	require.Equal(t, []string{"four"}, p.forget("q4"))
 	require.Equal(t, []string{"projector"}, p.forget("q8"))
 }
+
+func TestAForeignPageNeitherReloadsNorPauses(t *testing.T) {
+	m, named := serveManaged(t), testkit.Object{"model": downloadable}
+	m.stall.Store(true)
+	m.Call("/models", named)
+	for name, value := range map[string]string{"Origin": "http://elsewhere.example", "Referer": "http://elsewhere.example/", "Accept": "image/avif,*/*"} {
+		m.Headers = map[string]string{name: value}
+		reloaded, _ := m.Try("/models?reload=1", nil)
+		paused, _ := m.Try("/models/unload", named)
+		require.Equal(t, []int{http.StatusForbidden, http.StatusForbidden}, []int{reloaded, paused}, name)
+	}
+	m.Headers = map[string]string{"Referer": m.URL + "/"}
+	require.Contains(t, m.statuses("?reload=1"), downloadable+"=downloading")
+}
