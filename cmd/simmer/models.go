@@ -148,6 +148,9 @@ func configureModel(name string, p preset, base *config, commandLine []string) (
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(namesOf(arg), "--api-key") }) {
+		return nil, errors.New("API keys hold for the whole server: give them on the command line")
+	}
 	// Else a flag that may be repeated would add to the preset's.
 	args = slices.DeleteFunc(args, func(arg string) bool {
 		names := namesOf(arg)
@@ -157,8 +160,6 @@ func configureModel(name string, p preset, base *config, commandLine []string) (
 	switch {
 	case err != nil:
 		return nil, err
-	case !slices.Equal(c.server.APIKeys, base.server.APIKeys):
-		return nil, errors.New("API keys hold for the whole server: give them on the command line")
 	case !c.namesModel() && !strings.Contains(name, "/"):
 		return nil, errors.New("its section has no model or hf-repo, and --models-dir has no such model")
 	case !c.namesModel():

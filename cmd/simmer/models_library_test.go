@@ -231,3 +231,12 @@ func TestAForeignPageNeitherReloadsNorPauses(t *testing.T) {
 	m.Headers = map[string]string{"Referer": m.URL + "/"}
 	require.Contains(t, m.statuses("?reload=1"), downloadable+"=downloading")
 }
+
+func TestAReloadOutlivesAnEditOfTheKeyFile(t *testing.T) {
+	keys := filepath.Join(t.TempDir(), "keys")
+	require.NoError(t, os.WriteFile(keys, []byte("one\n"), 0o600))
+	m := serveManaged(t, "--api-key-file", keys)
+	m.Headers = map[string]string{"X-Api-Key": "one"}
+	require.NoError(t, os.WriteFile(keys, []byte("one\ntwo\n"), 0o600))
+	require.Equal(t, "a=unloaded b=unloaded", m.statuses("?reload=1"))
+}

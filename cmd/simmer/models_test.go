@@ -78,6 +78,8 @@ func TestBadPresetsNameTheirCause(t *testing.T) {
 		"[a]\nm = a\nctx-sise = 5":    "--ctx-size",
 		"[a]\nm = a\nc = 4k":          "model a: -c",
 		"[a]\nm = a\nslots = perhaps": `--slots "perhaps"`,
+		"[a]\napi-key-file = k":       "whole server",
+		"[a]\nLLAMA_API_KEY = k":      "whole server",
 		"[a]\nm = a\napi-key = k":     "whole server",
 		"[*]\nload-on-startup = true\n[a]\nm = a\n[b]\nm = b": "--models-max is 1",
 	} {
