@@ -11,6 +11,9 @@ import (
 // maxBytes is what a recording keeps of its end: some 15,000 tokens of a chat.
 const maxBytes = 4 << 20
 
+// pieceBytes bounds the copy that each reader holds while its client reads.
+const pieceBytes = 64 << 10
+
 // recording is the bytes of one stream.
 type recording struct {
 	// stop ends the request, and release leaves that to its client's connection again.
@@ -77,7 +80,7 @@ func (r *recording) replay(ctx context.Context, reply *wire.Reply, offset int) e
 		if err != nil {
 			return err
 		}
-		if err := reply.Raw(string(data)); err != nil || more == nil {
+		if err := sendInPieces(reply, data); err != nil || more == nil {
 			return err
 		}
 		offset += len(data)
@@ -86,5 +89,16 @@ func (r *recording) replay(ctx context.Context, reply *wire.Reply, offset int) e
 		case <-ctx.Done():
 			return nil
 		}
+	}
+}
+
+// sendInPieces sends the headers even if there is no data.
+func sendInPieces(reply *wire.Reply, data []byte) error {
+	for {
+		n := min(len(data), pieceBytes)
+		if err := reply.Raw(string(data[:n])); err != nil || n == len(data) {
+			return err
+		}
+		data = data[n:]
 	}
 }
