@@ -98,6 +98,9 @@ func parseFlags(args []string, getenv func(string) string) (*config, error) {
 			return nil, err
 		}
 	}
+	if c.loading.mlock && c.loading.directIO {
+		c.notices = append(c.notices, "--mlock has no effect: no load mode has both it and --direct-io")
+	}
 	return c, c.finish()
 }
 

@@ -239,3 +239,11 @@ func TestLlamaServersConfigFileGetsANotice(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, []byte("[*]\napi-key = k\n"), 0o600))
 	require.Contains(t, notices(), file+" is not read")
 }
+
+func TestDirectIOSaysThatItOverridesMlock(t *testing.T) {
+	for line, want := range map[string]bool{"--mlock --direct-io": true, "--mlock": false, "--direct-io": false} {
+		c, err := parse(line, nil)
+		require.NoError(t, err)
+		require.Equal(t, want, strings.Contains(strings.Join(c.notices, "\n"), "--mlock has no effect"), line)
+	}
+}
