@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -239,4 +240,20 @@ func TestAReloadOutlivesAnEditOfTheKeyFile(t *testing.T) {
 	m.Headers = map[string]string{"X-Api-Key": "one"}
 	require.NoError(t, os.WriteFile(keys, []byte("one\ntwo\n"), 0o600))
 	require.Equal(t, "a=unloaded b=unloaded", m.statuses("?reload=1"))
+}
+
+func TestTheInputsOfARequestShareOneBudgetOfImageBytes(t *testing.T) {
+	dir := t.TempDir()
+	file := filepath.Join(dir, "a.png")
+	require.NoError(t, os.WriteFile(file, testkit.PNG(t, 1, 32, 32), 0o600))
+	require.NoError(t, os.Truncate(file, 32<<20)) // a decoder passes over what follows the image
+	m := serveManaged(t, "--mmproj", testkit.Model(t, "projector"), "--media-path", dir, "--embeddings", "--pooling", "last")
+	input := testkit.Object{"content": []testkit.Object{
+		{"type": "image_url", "image_url": testkit.Object{"url": "file://a.png"}}, {"type": "text", "text": "hello"},
+	}}
+	for path, field := range map[string]string{"/completion": "prompt", "/v1/embeddings": "input"} {
+		status, reply := m.Try(path, testkit.Object{"model": "a", "n_predict": 1, field: slices.Repeat([]testkit.Object{input}, 9)})
+		require.Equal(t, http.StatusBadRequest, status, path)
+		require.Contains(t, reply.Get("error.message").Str, "those of a request 256 MiB", path)
+	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"simmer/llama"
 	"simmer/server/internal/chat"
+	"simmer/server/internal/media"
 	"simmer/server/internal/wire"
 )
 
@@ -101,14 +102,14 @@ func (b *Backend) checkVectors(inputs, tokens int) error {
 	return nil
 }
 
-// EmbeddingInput tokenizes one input, and loads its images.
-func (b *Backend) EmbeddingInput(ctx context.Context, in Input) (prompt chat.Prompt, err error) {
+// EmbeddingInput tokenizes one input, and loads its images with the request's one reader.
+func (b *Backend) EmbeddingInput(ctx context.Context, reader *media.Reader, in Input) (prompt chat.Prompt, err error) {
 	if !in.hasImages() {
 		// Clients of last-token models spell the closing control token themselves.
 		prompt.Tokens, err = b.Tokenize(in, llama.TokenizeOptions{AddSpecial: true, ParseControl: true})
 		return prompt, err
 	}
-	if prompt, err = b.MediaPrompt(ctx, Params{}, in[0].text, in[0].media); err != nil {
+	if prompt, err = b.MediaPrompt(ctx, Params{}, reader, in[0].text, in[0].media); err != nil {
 		return prompt, err
 	}
 	if !b.Embedding.TakesImages {

@@ -23,7 +23,7 @@ func (m Media) Enabled() bool { return m.Projector != nil }
 
 var errTextOnly = errors.New("image input is not supported: this model reads only text, unless it is started with its --mmproj")
 
-// imageLoader turns one request's images into tokens.
+// imageLoader turns one prompt's images into tokens.
 type imageLoader struct {
 	backend   *Backend
 	namespace string
@@ -32,8 +32,8 @@ type imageLoader struct {
 	count, size int
 }
 
-func (b *Backend) newImageLoader(ctx context.Context, p Params) *imageLoader {
-	return &imageLoader{backend: b, namespace: Namespace(ctx, p.CacheSalt), reader: b.Media.Sources.NewReader()}
+func (b *Backend) newImageLoader(ctx context.Context, p Params, reader *media.Reader) *imageLoader {
+	return &imageLoader{backend: b, namespace: Namespace(ctx, p.CacheSalt), reader: reader}
 }
 
 func (l *imageLoader) load(ctx context.Context, url string) (chat.Prompt, error) {
@@ -45,7 +45,7 @@ func (l *imageLoader) load(ctx context.Context, url string) (chat.Prompt, error)
 	if err != nil {
 		return image, wire.Invalid("image %d of the request: %v", l.count, err)
 	}
-	// Stopping here bounds the work that one request can ask for.
+	// Stopping here bounds the work that one prompt can ask for.
 	if l.size += image.Size(); l.size > 2*l.backend.ContextSize() {
 		return image, wire.Overflow(l.size, l.backend.ContextSize())
 	}
@@ -74,7 +74,7 @@ func (l *imageLoader) tokenize(ctx context.Context, url string) (image chat.Prom
 
 // loadImages must come before anything else that reads a conversation's text.
 func (b *Backend) loadImages(ctx context.Context, c chat.Conversation, p Params) (chat.Conversation, error) {
-	loader := b.newImageLoader(ctx, p)
+	loader := b.newImageLoader(ctx, p, b.Media.Sources.NewReader())
 	return chat.LoadImages(c, func(role chat.Role, url chat.ImageURL) (chat.Prompt, error) {
 		if role == chat.Tool && !b.Media.Enabled() {
 			// An agent cannot take a result back, so refusing this one would refuse every later request too.
@@ -85,7 +85,8 @@ func (b *Backend) loadImages(ctx context.Context, c chat.Conversation, p Params)
 }
 
 // MediaPrompt tokenizes a plain prompt in which each chat.MediaMarker stands for the image at the next of the URLs.
-func (b *Backend) MediaPrompt(ctx context.Context, p Params, text string, urls []string) (prompt chat.Prompt, err error) {
+// All prompts of a request share the reader, which holds its budget of bytes.
+func (b *Backend) MediaPrompt(ctx context.Context, p Params, reader *media.Reader, text string, urls []string) (prompt chat.Prompt, err error) {
 	texts := strings.Split(text, chat.MediaMarker)
 	if len(texts) != len(urls)+1 {
 		return prompt, wire.Invalid("the prompt has %s %d times, but multimodal_data has %d files", chat.MediaMarker, len(texts)-1, len(urls))
@@ -93,7 +94,7 @@ func (b *Backend) MediaPrompt(ctx context.Context, p Params, text string, urls [
 	if bos := b.Vocab.BOS(); b.Vocab.AddsBOS() && bos != llama.NoToken {
 		prompt.Tokens = []llama.Token{bos}
 	}
-	loader := b.newImageLoader(ctx, p)
+	loader := b.newImageLoader(ctx, p, reader)
 	for i, text := range texts {
 		tokens, err := b.Vocab.Tokenize(text, llama.TokenizeOptions{ParseControl: true})
 		if err != nil {

@@ -205,6 +205,7 @@ func (b *Backend) PlainPrompts(ctx context.Context, inputs Prompts, p Params) ([
 	remembering := func(text string, options llama.TokenizeOptions) ([]llama.Token, error) {
 		return b.Template.TokenizePlain(Namespace(ctx, p.CacheSalt), text, options)
 	}
+	reader := b.Media.Sources.NewReader()
 	prompts, tokens := make([]chat.Prompt, len(inputs)), 0
 	for i, input := range inputs {
 		prompt := &prompts[i]
@@ -212,7 +213,7 @@ func (b *Backend) PlainPrompts(ctx context.Context, inputs Prompts, p Params) ([
 		switch {
 		case err != nil:
 		case input.hasImages():
-			*prompt, err = b.MediaPrompt(ctx, p, input[0].text, input[0].media)
+			*prompt, err = b.MediaPrompt(ctx, p, reader, input[0].text, input[0].media)
 		default:
 			prompt.Tokens, err = b.tokenizeWith(remembering, input, llama.TokenizeOptions{AddSpecial: true, ParseControl: true})
 		}

@@ -87,9 +87,10 @@ func (q embeddingRequest) tokenize(ctx context.Context, b *infer.Backend) ([][]l
 		return nil, nil, wire.Invalid("embd_normalize must be -1 or more")
 	}
 	texts := func(i int) []string { return q.Input[i : i+1].Texts() }
+	reader := b.Media.Sources.NewReader()
 	images := map[int][]llama.PlacedImage{}
 	inputs, err := b.EmbeddingInputs(len(q.Input), texts, func(i int) ([]llama.Token, error) {
-		prompt, err := b.EmbeddingInput(ctx, q.Input[i])
+		prompt, err := b.EmbeddingInput(ctx, reader, q.Input[i])
 		images[i] = prompt.Images
 		return prompt.Tokens, err
 	})
