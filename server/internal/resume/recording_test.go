@@ -1,9 +1,12 @@
 package resume
 
 import (
+	"errors"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -29,4 +32,26 @@ func TestAReplayIsSentInPieces(t *testing.T) {
 	client := watchedClient{httptest.NewRecorder(), func(p []byte) { require.LessOrEqual(t, len(p), pieceBytes) }}
 	require.NoError(t, r.replay(t.Context(), wire.NewReply(client, wire.LlamaError), 3))
 	require.Equal(t, text[3:], client.Body.String())
+}
+
+func TestAStalledClientDoesNotHoldUpItsNamedStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		streams, reads := New(), make(chan struct{})
+		stalled := watchedClient{httptest.NewRecorder(), func([]byte) { <-reads }}
+		reply := wire.NewReply(stalled, wire.LlamaError)
+		request := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"stream": true}`))
+		request.Header.Set(header, "id")
+		ran := make(chan error)
+		go func() {
+			ran <- streams.Run("", reply, request, func(*http.Request) error { return errors.Join(reply.Raw("one"), reply.Raw("two")) })
+		}()
+		synctest.Wait()
+
+		second := httptest.NewRecorder()
+		require.NoError(t, streams.Replay("", wire.NewReply(second, wire.LlamaError), httptest.NewRequest(http.MethodGet, "/?conv_id=id", nil)))
+		require.Equal(t, "onetwo", second.Body.String())
+		close(reads)
+		require.NoError(t, <-ran)
+		require.Equal(t, "onetwo", stalled.Body.String())
+	})
 }

@@ -70,8 +70,27 @@ func (s *Streams) Run(tenant string, reply *wire.Reply, r *http.Request, answer 
 		release:   func() { context.AfterFunc(client, func() { cancel(nil) }) },
 	}
 	s.keep(k, recorded)
-	defer s.finish(k, recorded)
-	reply.Record = recorded.add
+	var relaying sync.WaitGroup
+	relay := reply.Relay()
+	// Until the first bytes, the reply may still be an error with a status of its own.
+	begin := sync.OnceFunc(func() {
+		relaying.Go(func() {
+			// A write fails once the client has left, and one that is still there is owed the last event.
+			if err := recorded.replay(context.WithoutCancel(client), relay, 0); err != nil {
+				relay.Fail(err)
+			}
+		})
+	})
+	reply.Record = func(lines []byte) {
+		recorded.add(lines)
+		begin()
+	}
+	defer func() {
+		s.finish(k, recorded)
+		relaying.Wait()
+		// The caller reports a panic, straight to the client.
+		reply.Record = nil
+	}()
 	if err = answer(r.WithContext(ctx)); err != nil && errors.Is(context.Cause(ctx), errStopped) {
 		err = errStopped
 	}

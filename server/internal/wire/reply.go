@@ -18,13 +18,15 @@ type Reply struct {
 	event bytes.Buffer
 	// OnStreamError, if set, ends a stream that fails, in place of an unnamed event with the error.
 	OnStreamError func(*Error)
-	// Record, if set, is given the bytes of the stream, which then goes on without its client.
-	Record     func([]byte)
-	clientGone bool
+	// Record, if set, is given the bytes of the stream in place of the client, so that the stream never waits for one.
+	Record func([]byte)
 }
 
 // NewReply returns a reply whose errors have this shape.
 func NewReply(w http.ResponseWriter, shape ErrorShape) *Reply { return &Reply{w: w, shape: shape} }
+
+// Relay returns another reply to the same client, by which to send it what Record is given.
+func (r *Reply) Relay() *Reply { return NewReply(r.w, r.shape) }
 
 // JSON sends the whole reply.
 func (r *Reply) JSON(v any) error { return r.send(http.StatusOK, v) }
@@ -80,10 +82,8 @@ func (r *Reply) stream(lines []byte) error {
 	if r.Record == nil {
 		return r.write(lines)
 	}
+	r.streaming = true
 	r.Record(lines)
-	if !r.clientGone {
-		r.clientGone = r.write(lines) != nil
-	}
 	return nil
 }
 
