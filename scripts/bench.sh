@@ -24,11 +24,11 @@ if [[ -n $peer ]]; then
 	measure rewrite trained "$peer" "$peer --spec-type ngram-simple" --workloads rewrite
 else
 	measure rewrite trained 'simmer --spec-type none' --workloads rewrite
-	measure session trained 'simmer --stabilize volatile' --workloads timestamp:0.006 --repeats 2 --chart "$out/session.svg"
 fi
 measure hybrid hybrid-135m ${peer:+"$peer"} -c 16384 --workloads edits:0.5
 measure idle trained --workloads idle:0.2 --repeats 7
 measure cold trained ${peer:+"$peer"} --workloads prefill:0.45,decode:0.4 --repeats 7
 measure dense trained ${peer:+"$peer"} --workloads streams:0.25,agents:0.5,edits:0.3
 measure restart trained ${peer:+"$peer"} --workloads restart --repeats 2
+measure session trained 'simmer --stabilize volatile' --workloads timestamp:0.006 --repeats 2 --chart "$out/session.svg"
 exit "$status"
