@@ -54,7 +54,6 @@ type Context struct {
 	// oldestBeforeDraft is, for each sequence, the first position that its window had then.
 	oldestBeforeDraft []int
 	batch             batch
-	padding           padding
 	adapters          []ScaledAdapter
 	threadPools       threadPools
 	skipWarm          bool
@@ -117,13 +116,6 @@ func (c *Context) Decode(spans []Span) error {
 	}
 	if c.shape.Recurrent && drafts > 0 {
 		return c.decodeRevertibly(spans, drafts)
-	}
-	if n := c.padding.tokens(spans); n > 0 {
-		err := c.decode(append(slices.Clip(spans), Span{Seq: c.scratch(), Tokens: filler[:n]}))
-		c.Clear(c.scratch())
-		if !errors.Is(err, ErrNoRoom) {
-			return err
-		}
 	}
 	return c.decode(spans)
 }

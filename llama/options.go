@@ -144,7 +144,7 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	shape.Layout = m.layout(options, shape, bufferSize)
 	shape.BatchSize = min(options.BatchSize, int(C.llama_n_ubatch(c)))
 	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(context.memory))
-	context.shape, context.padding = shape, m.newPadding(options, shape, log)
+	context.shape = shape
 	context.skipWarm = options.NoWarmup && shape.Window == 0
 	context.batch = batch{c: C.shim_batch_new(c), mostOutputs: cmp.Or(m.mostOutputs(options), shape.BatchSize)}
 	if context.batch.c == nil {
