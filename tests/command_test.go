@@ -26,6 +26,7 @@ func TestATrainedModelAnswersAStreamedChat(t *testing.T) {
 	}
 	require.Contains(t, answer, "Paris")
 	require.Equal(t, "stop", finish)
+	server.awaitListening()
 	for _, line := range []string{"llama.cpp ", "device CPU", "CPU features:", "listening on http://127.0.0.1:"} {
 		require.Contains(t, server.log.String(), line)
 	}

@@ -98,6 +98,7 @@ func TestTheLogFlags(t *testing.T) {
 func TestEachLineOfAJSONLogIsAnObject(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "log")
 	server := startSmall(t, "--log-jsonl", "-v", "--log-colors", "on", "--log-file", file, "--threads-http", "2")
+	server.awaitListening()
 	server.stop(syscall.SIGTERM)
 	levels := map[string]string{}
 	for line := range strings.Lines(server.log.String()) {

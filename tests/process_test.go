@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -102,6 +103,11 @@ func (p *process) awaitHealth() bool {
 		}
 	}
 	return true
+}
+
+// awaitListening waits for the last line of Simmer's start-up, which can follow its first healthy reply.
+func (p *process) awaitListening() {
+	require.Eventually(p.T, func() bool { return strings.Contains(p.log.String(), "listening on") }, time.Minute, time.Millisecond)
 }
 
 func (p *process) healthy() bool {
