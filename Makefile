@@ -28,7 +28,7 @@ PLATFORM = $(shell uname -sm | tr 'A-Z ' 'a-z-')
 .PHONY: install dist gpu-kit test-gpu gpu-tests tools lint-deploy
 
 build: engine
-	go build -ldflags '$(if $(COMMIT),-X main.commit=$(COMMIT))' -o bin/simmer ./cmd/simmer
+	go build -ldflags '$(if $(COMMIT),-X simmer/cmd/simmer/internal/about.Commit=$(COMMIT))' -o bin/simmer ./cmd/simmer
 
 # Paths reach the scripts as variables, so that they need no quoting.
 install: export TREE = $(DESTDIR)$(PREFIX)
@@ -47,9 +47,9 @@ gpu-kit: $(TINY_MODELS) $(WIDE_MODELS) $(TRAINED_MODEL)
 
 # The kit has this Makefile and the binaries, but no sources.
 test-gpu: $(if $(wildcard go.mod),gpu-tests)
-	scripts/test-gpu.sh $(ARGS)
+	$(if $(wildcard go.mod),PYTHON=$(VENV)/bin/python scripts/engine.sh) scripts/test-gpu.sh $(ARGS)
 
-gpu-tests: build $(TINY_MODELS) $(WIDE_MODELS) $(TRAINED_MODEL)
+gpu-tests: build reference $(TINY_MODELS) $(WIDE_MODELS) $(TRAINED_MODEL) $(VENV)/models.installed
 	go test -c -vet=off -o bin/ ./llama ./slots
 
 # Behind a variable, because even `make -n` runs a recipe line that names $(MAKE).
@@ -66,7 +66,7 @@ run: build
 
 # The race detector is slow, so it skips the packages whose tests start no goroutines, and the tests that only drive bin/simmer.
 PACKAGES = $(patsubst %/,./%,$(sort $(dir $(shell find cmd internal llama server slots tests -name '*_test.go'))))
-NO_RACE = $(filter ./tests $(if $(SIMMER_FULL),,./tests/% ./llama %/chat %/doctor %/grammar %/output %/volatile),$(PACKAGES))
+NO_RACE = $(filter ./tests $(if $(SIMMER_FULL),,./tests/% ./llama %/chat %/doctor %/draft %/grammar %/output %/plan %/prefix %/volatile),$(PACKAGES))
 # -count=1, because Go's test cache does not notice a new bin/simmer or llama-server.
 go_test = PATH="$$PATH:/usr/sbin:$(CURDIR)/$(TOOLS)/bin" OMP_WAIT_POLICY=passive scripts/engine.sh go test -count=1 -vet=off -timeout 90m $(TESTFLAGS)
 
@@ -108,11 +108,11 @@ fuzz: engine models
 	done
 
 promises: engine models
-	scripts/engine.sh go test -count=1 -run Promised ./cmd/simmer ./server ./slots -record
+	scripts/engine.sh go test -count=1 -run Promised ./cmd/simmer ./cmd/simmer/internal/flags ./server ./slots -record
 
 bench: build reference models $(TIMING_MODEL)
-	scripts/engine.sh scripts/bench.sh bin/bench
-	scripts/engine.sh go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./...
+	scripts/engine.sh scripts/bench.sh bin/bench $(PARTS) $(ARGS)
+	$(if $(PARTS),,scripts/engine.sh go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./...)
 
 lint: engine lint-deploy $(VENV)/lint.installed $(GOLANGCI)
 	$(VENV)/bin/shellcheck --external-sources scripts/*.sh .ci/run
@@ -139,7 +139,7 @@ reference:
 pin:
 	scripts/engine-pin.sh '$(PACKAGE)'
 
-models: $(TINY_MODELS) $(WIDE_MODELS) $(VISION_MODELS) $(TRAINED_MODEL) $(ENCODERS)
+models: $(TINY_MODELS) $(WIDE_MODELS) $(VISION_MODELS) $(TRAINED_MODEL) $(ENCODERS) $(VENV)/models.installed
 
 $(TINY_MODELS): testdata/models/%.gguf: scripts/tiny-gguf
 	@mkdir -p $(@D)

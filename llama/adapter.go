@@ -50,6 +50,7 @@ type ScaledAdapter struct {
 
 // LoadLoRA reads a LoRA adapter that was made for this model.
 func (m *Model) LoadLoRA(path string) (*Adapter, error) {
+	checkUnchanged := watchFile(path)
 	id, err := hashAdapter(path)
 	if err != nil {
 		return nil, err
@@ -64,11 +65,12 @@ func (m *Model) LoadLoRA(path string) (*Adapter, error) {
 	case C.llama_adapter_get_alora_n_invocation_tokens(lora) > 0:
 		return nil, fmt.Errorf("%s is an activated LoRA, which is not supported", path)
 	}
-	return &Adapter{id: id, lora: lora}, nil
+	return &Adapter{id: id, lora: lora}, checkUnchanged()
 }
 
 // LoadControlVector reads a control vector for the layers from first to last. Bounds of 0 or less take in all layers.
 func (m *Model) LoadControlVector(path string, first, last int) (*Adapter, error) {
+	checkUnchanged := watchFile(path)
 	id, err := hashAdapter(path)
 	if err != nil {
 		return nil, err
@@ -90,7 +92,7 @@ func (m *Model) LoadControlVector(path string, first, last int) (*Adapter, error
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a control vector for this model: %w", path, err)
 	}
-	return a, nil
+	return a, checkUnchanged()
 }
 
 func readDirections(path string, use func(layer int, direction []float32) error) error {

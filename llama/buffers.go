@@ -11,6 +11,7 @@ import (
 // The engine tells only its log which buffers it made: "model" for weights, and the others for a pool.
 var (
 	bufferMessage = regexp.MustCompile(`(?m)(\S+) (?:(?:model|KV|RS|rotation|DSV4 \S+ state) buffer|MoE cache) size = +([\d.]+) MiB`)
+	mappedMessage = regexp.MustCompile(`_Mapped model buffer|lazy read enabled`)
 	lazyMessage   = regexp.MustCompile(`\(size = (\d+) MiB\) lazy read enabled`)
 )
 

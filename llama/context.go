@@ -16,11 +16,13 @@ var ErrNoRoom = errors.New("the KV pool is full")
 
 // Shape is what a scheduler must know of a context.
 type Shape struct {
-	PoolSize int
+	PoolSize  int
+	PoolBytes int64
 	// SequenceSize is the most tokens in one sequence: the pool or its own buffer, or less if the model was trained on less.
 	SequenceSize int
-	Sequences    int
-	BatchSize    int
+	// Slots is how many requests run at once. The further Sequences are for idle conversations.
+	Slots, Sequences int
+	BatchSize        int
 	// Window is the span of the sliding-window layers, or 0 if there are none.
 	Window    int
 	Recurrent bool
@@ -31,6 +33,8 @@ type Shape struct {
 	EncoderOnly bool
 	// CanShift reports whether Park is available.
 	CanShift bool
+	// Sliced means that a sequence attends to its own cells only, as long as its batch has no run of another length.
+	Sliced bool
 	// Layout names the options that shape exported state, and Format the engine that wrote it.
 	Layout string
 	Format string

@@ -41,9 +41,9 @@ func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance fl
 		return nil, err
 	}
 	shape := target.shape
-	window := min(draftWindow, largestDraftPool/shape.Sequences, shape.SequenceSize)
+	window := min(draftWindow, largestDraftPool/shape.Slots, shape.SequenceSize)
 	context, err := m.NewContext(ContextOptions{
-		Size: shape.Sequences * window, Sequences: shape.Sequences, BatchSize: cmp.Or(options.BatchSize, shape.BatchSize), FullWindow: true,
+		Size: shape.Slots * window, Slots: shape.Slots, BatchSize: cmp.Or(options.BatchSize, shape.BatchSize), FullWindow: true,
 		Threads: options.Threads, BatchThreads: options.BatchThreads, Workers: options.Workers, BatchWorkers: options.BatchWorkers,
 		FlashAttention: options.FlashAttention, KeyType: options.KeyType, ValueType: options.ValueType,
 	})
@@ -62,7 +62,7 @@ func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance fl
 	return &Drafter{
 		context: context, minChance: minChance, shared: shared,
 		suppressed: slices.DeleteFunc(slices.Concat(m.vocab.suppressed, target.vocab.suppressed), func(t Token) bool { return int(t) >= shared }),
-		window:     min(window, context.shape.SequenceSize), seqs: make([]draftSequence, shape.Sequences),
+		window:     min(window, context.shape.SequenceSize), seqs: make([]draftSequence, shape.Slots),
 	}, nil
 }
 
@@ -115,7 +115,9 @@ func (d *Drafter) CatchUp(seq int, conversation []Token, draftLength int) (bool,
 	if len(wanted)-keep <= min(readByDraft, shape.BatchSize) {
 		return len(wanted)+draftLength <= window, nil
 	}
-	return false, d.read(seq, wanted[keep:min(len(wanted)-1, keep+shape.BatchSize)], false)
+	end := min(len(wanted)-1, keep+shape.BatchSize)
+	err := d.read(seq, wanted[keep:end], false)
+	return err == nil && end == len(wanted)-1 && len(wanted)+draftLength <= window, err
 }
 
 // Draft fills draft, or its start, with what may follow a conversation with which it has caught up.

@@ -101,6 +101,8 @@ type EmbeddingShape struct {
 	Pooling Pooling
 	// InputSize is the most tokens in an input: SequenceSize, or less if an input must fit one batch.
 	InputSize int
+	// Dimensions is the length of a vector. A reranker's scores are not one.
+	Dimensions int
 	// TakesImages is false if an input must be one batch, or if its first token stands for it.
 	TakesImages bool
 }
@@ -111,6 +113,7 @@ type Embedding [][]float32
 // EmbeddingShape describes the context's embeddings. It is safe for concurrent use.
 func (c *Context) EmbeddingShape() EmbeddingShape {
 	shape := EmbeddingShape{Pooling: poolings[C.llama_pooling_type(c.c)], InputSize: c.shape.SequenceSize}
+	shape.Dimensions = int(C.llama_model_n_embd_out(C.llama_get_model(c.c)))
 	shape.TakesImages = shape.Pooling != PoolingCLS
 	if model := (Model{c: C.llama_get_model(c.c)}); c.shape.EncoderOnly || model.attendsAhead() || shape.Pooling == PoolingRank {
 		shape.InputSize = min(shape.InputSize, c.shape.BatchSize)

@@ -16,6 +16,8 @@ type layerBytes struct{ dense, experts int64 }
 // poolBytes is what a context takes: its state over all layers, and a work buffer on each device.
 type poolBytes struct{ state, work int64 }
 
+func (p poolBytes) total() int64 { return p.state + p.work }
+
 type fitProblem struct {
 	// layers end with the output layer, which has no state.
 	layers []layerBytes

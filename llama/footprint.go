@@ -23,9 +23,12 @@ type FitOptions struct {
 	// Projector is the path of one that will be loaded afterwards, or empty.
 	Projector        string
 	ProjectorOptions ProjectorOptions
+	// Grow spends free memory on sequences for idle conversations. With Exclusive, no other model is to share
+	// the GPUs, so theirs also goes to cells and slots.
+	Grow, Exclusive bool
 }
 
-// Fit changes the options that are unset, if the model would not fit in memory otherwise, and lists
+// Fit changes the options that are unset, if the model would not fit in memory otherwise or leaves much free, and lists
 // the changes as llama-server's flags. After an error, the options are still the best that it found.
 func Fit(path string, weights *ModelOptions, context *ContextOptions, limits FitOptions) (changes []string, err error) {
 	gpus := weights.gpus()
@@ -34,14 +37,16 @@ func Fit(path string, weights *ModelOptions, context *ContextOptions, limits Fit
 	}
 	moveLayers := weights.GPULayers == -1 && len(gpus) > 0
 	switch {
-	case context.Size != 0 && !moveLayers:
-		return nil, nil
 	case len(gpus) > 0 && weights.SplitMode == "tensor":
-		return nil, errors.New("a split by tensor cannot be estimated")
+		err = errors.New("a split by tensor cannot be estimated")
 	case slices.ContainsFunc(gpus, func(d Device) bool { return d.TotalBytes == 0 }):
-		return nil, errors.New("a device does not report its memory")
+		err = errors.New("a device does not report its memory")
 	}
-	if err := context.Validate(); err != nil {
+	mayShrink := context.Size == 0 || moveLayers
+	if !mayShrink && (err != nil || !limits.Grow) {
+		return nil, nil
+	}
+	if err := cmp.Or(err, context.Validate()); err != nil {
 		return nil, err
 	}
 	m, _, err := open(path, *weights, true)
@@ -75,10 +80,14 @@ func Fit(path string, weights *ModelOptions, context *ContextOptions, limits Fit
 	if err != nil {
 		return nil, err
 	}
-	if !fits {
-		err = errors.New("the model needs more memory than is free, even with all that may be changed")
+	if changes = chosen.apply(wanted, weights, context); !fits && mayShrink {
+		return changes, errors.New("the model needs more memory than is free, even with all that may be changed")
 	}
-	return chosen.apply(wanted, weights, context), err
+	if !limits.Grow {
+		return changes, nil
+	}
+	grown, err := m.grow(problem, chosen, context, limits)
+	return append(changes, grown...), err
 }
 
 // leaveRoom takes bytes from the room of the devices that they are on.
@@ -208,6 +217,19 @@ var (
 	hostBuffer        = regexp.MustCompile(`^CPU|_Host$`)
 )
 
+func fromMiB(text string) int64 {
+	n, _ := strconv.ParseFloat(text, 64)
+	return int64(n * (1 << 20))
+}
+
+// stateBytes takes the log of a context's making.
+func stateBytes(log string) (bytes int64) {
+	for _, match := range stateMessage.FindAllStringSubmatch(log, -1) {
+		bytes += fromMiB(match[1])
+	}
+	return bytes
+}
+
 // measurePool makes a context of a model that was opened for a dry run.
 func (m *Model) measurePool(o ContextOptions, size int) (pool poolBytes, err error) {
 	onGPU := len(m.gpus) > 0
@@ -218,17 +240,11 @@ func (m *Model) measurePool(o ContextOptions, size int) (pool poolBytes, err err
 		return pool, err
 	}
 	defer C.llama_free(c)
-	bytes := func(mib string) int64 {
-		n, _ := strconv.ParseFloat(mib, 64)
-		return int64(n * (1 << 20))
-	}
 	states, works := stateMessage.FindAllStringSubmatch(log, -1), workMessage.FindAllStringSubmatch(log, -1)
 	if len(works) == 0 || len(states) == 0 && C.llama_get_memory(c) != nil {
 		return pool, errors.New("this engine does not report the sizes of its buffers")
 	}
-	for _, match := range states {
-		pool.state += bytes(match[1])
-	}
+	pool.state = stateBytes(log)
 	for _, match := range compressorMessage.FindAllStringSubmatch(log, -1) {
 		size := int64(2 * C.sizeof_float)
 		for _, dimension := range match[1:] {
@@ -242,7 +258,7 @@ func (m *Model) measurePool(o ContextOptions, size int) (pool poolBytes, err err
 	}
 	for _, match := range works {
 		if !onGPU || !hostBuffer.MatchString(match[1]) {
-			pool.work = max(pool.work, bytes(match[2]))
+			pool.work = max(pool.work, fromMiB(match[2]))
 		}
 	}
 	return pool, nil

@@ -15,7 +15,7 @@ import (
 	"os"
 	"unsafe"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"simmer/internal/bounded"
 )
 
 // ProjectorOptions says how images are encoded.
@@ -55,17 +55,16 @@ type Projector struct {
 	identity []byte
 	// layouts spares a conversation the work on images that it sends again. resized holds
 	// the pixels of the newest ones, which are megabytes each, until they are encoded.
-	layouts *lru.Cache[fileKey, []mediaPart]
-	resized *lru.Cache[fileKey, *chunks]
+	layouts *bounded.LRU[fileKey, []mediaPart]
+	resized *resizedImages
 	// resizing bounds the memory for images at their full size.
 	resizing chan struct{}
 }
 
 const (
-	maxImageTokens = 1 << 16
-	keptLayouts    = 4096
-	keptResized    = 4
-	maxResizing    = 2
+	maxImageTokens  = 1 << 16
+	maxLayoutsBytes = 32 << 20
+	maxResizing     = 2
 )
 
 // LoadProjector reads the model's multimodal projector.
@@ -81,6 +80,7 @@ func (m *Model) LoadProjector(path string, asked ProjectorOptions) (*Projector, 
 	if err != nil {
 		return nil, err
 	}
+	checkUnchanged := watchFile(path)
 	identity, err := projectorIdentity(path, options)
 	if err != nil {
 		return nil, err
@@ -96,9 +96,12 @@ func (m *Model) LoadProjector(path string, asked ProjectorOptions) (*Projector, 
 		C.mtmd_free(c)
 		return nil, fmt.Errorf("%s is a projector for audio alone, which is not supported", path)
 	}
+	if err := checkUnchanged(); err != nil {
+		C.mtmd_free(c)
+		return nil, err
+	}
 	p := &Projector{c: c, vocab: m.vocab, identity: identity, resizing: make(chan struct{}, maxResizing)}
-	p.layouts, _ = lru.New[fileKey, []mediaPart](keptLayouts)
-	p.resized, _ = lru.New[fileKey, *chunks](keptResized)
+	p.layouts, p.resized = bounded.NewLRU(maxLayoutsBytes, layoutBytes), newResizedImages()
 	return p, nil
 }
 
@@ -113,4 +116,7 @@ func projectorIdentity(path string, options ProjectorOptions) ([]byte, error) {
 }
 
 // Close frees the projector. Call it before closing the model.
-func (p *Projector) Close() { C.mtmd_free(p.c) }
+func (p *Projector) Close() {
+	p.resized.close()
+	C.mtmd_free(p.c)
+}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"unsafe"
 )
@@ -20,7 +19,8 @@ type Image struct {
 	projector *Projector
 	key       fileKey
 	file      []byte
-	index     int
+	// index is among the file's parts, and tiles counts those that are images.
+	index, tiles int
 }
 
 // PlacedImage is an image whose tokens start at a position of a prompt.
@@ -30,7 +30,7 @@ type PlacedImage struct {
 }
 
 // Tokens stand for the image in a prompt, one for each position. They are below NoToken, and
-// drawn from a hash of the image and the projector, so that comparing prompts compares images.
+// drawn from a hash of the file, the changes to its pixels and the projector, so that comparing prompts compares images.
 func (i *Image) Tokens() []Token { return i.tokens }
 
 // IsImageToken reports whether a token of a prompt stands for a part of an image.
@@ -38,6 +38,9 @@ func IsImageToken(token Token) bool { return token < 0 }
 
 // Cells is the image's room in the KV pool. Under M-RoPE that is more than its positions: all its cells have the first.
 func (i *Image) Cells() int { return i.cells }
+
+// FileBytes is the size of the file that the image keeps in memory, shared out among that file's tiles.
+func (i *Image) FileBytes() int { return cap(i.file) / i.tiles }
 
 // Fits returns an error if no context of this shape can decode the image.
 func (i *Image) Fits(shape Shape) error {
@@ -61,8 +64,13 @@ type mediaPart struct {
 	bothWays bool
 }
 
-// chunks is a picture, resized and cut up for the projector.
-type chunks struct{ c *C.mtmd_input_chunks }
+func layoutBytes(key fileKey, parts []mediaPart) int {
+	bytes := len(key.namespace) + len(parts)*int(unsafe.Sizeof(mediaPart{}))
+	for _, part := range parts {
+		bytes += 4 * cap(part.tokens)
+	}
+	return bytes
+}
 
 // Tokenize returns the tokens of an image file, with the text that the model expects around it and its
 // tiles, and where the images are among them. It keeps file, which must not change.
@@ -74,42 +82,46 @@ func (p *Projector) Tokenize(namespace string, file []byte) (tokens []Token, ima
 		if err != nil {
 			return nil, nil, err
 		}
+		defer resized.release()
 		if parts, err = p.layOut(key, resized); err != nil {
 			return nil, nil, err
 		}
-		p.layouts.Add(key, parts)
+		p.layouts.Put(key, parts)
 	}
 	for index, part := range parts {
 		if part.cells > 0 {
-			images = append(images, PlacedImage{len(tokens), &Image{part, p, key, file, index}})
+			images = append(images, PlacedImage{len(tokens), &Image{part, p, key, file, index, 0}})
 		}
 		tokens = append(tokens, part.tokens...)
+	}
+	for _, placed := range images {
+		placed.Image.tiles = len(images)
 	}
 	return tokens, images, nil
 }
 
+// resize returns a reference, which the caller must release.
 func (p *Projector) resize(key fileKey, file []byte) (*chunks, error) {
-	if resized, known := p.resized.Get(key); known {
+	if resized := p.resized.get(key); resized != nil {
 		return resized, nil
 	}
 	p.resizing <- struct{}{}
 	defer func() { <-p.resizing }()
-	rgb, size, err := decodePixels(file)
+	shown, err := decodePixels(file)
 	if err != nil {
 		return nil, err
 	}
-	resized := &chunks{C.shim_image_chunks(p.c, C.uint32_t(size.X), C.uint32_t(size.Y), cBytes(rgb))}
+	size := shown.size
+	resized := &chunks{c: C.shim_image_chunks(p.c, C.uint32_t(size.X), C.uint32_t(size.Y), cBytes(shown.rgb)), changes: shown.changes}
 	if resized.c == nil {
 		return nil, fmt.Errorf("the projector cannot take an image of %d by %d pixels: %w", size.X, size.Y, takeEngineError())
 	}
-	runtime.AddCleanup(resized, func(c *C.mtmd_input_chunks) { C.mtmd_input_chunks_free(c) }, resized.c)
-	p.resized.Add(key, resized)
+	p.resized.add(key, resized)
 	return resized, nil
 }
 
 func (p *Projector) layOut(key fileKey, resized *chunks) ([]mediaPart, error) {
-	defer runtime.KeepAlive(resized)
-	random := rand.NewChaCha8(sha256.Sum256(slices.Concat(key.sum[:], p.identity)))
+	random := rand.NewChaCha8(sha256.Sum256(slices.Concat(key.sum[:], p.identity, resized.changes)))
 	parts := make([]mediaPart, C.mtmd_input_chunks_size(resized.c))
 	for i := range parts {
 		chunk, part := C.mtmd_input_chunks_get(resized.c, C.size_t(i)), &parts[i]
@@ -151,7 +163,7 @@ func (c *Context) decodeImage(seq, pos int, image *Image) error {
 	if err != nil {
 		return err
 	}
-	defer runtime.KeepAlive(resized)
+	defer resized.release()
 	chunk := C.mtmd_input_chunks_get(resized.c, C.size_t(image.index))
 	_ = takeEngineError()
 	c.setEmbedding(false)

@@ -23,15 +23,23 @@ const (
 	maxAspect = 200
 )
 
-// decodePixels returns an image file's rows of red, green and blue. As in llama-server, transparency is ignored.
-func decodePixels(file []byte) (rgb []byte, size image.Point, err error) {
+// pixels is an image as a viewer shows it: upright, and on a background.
+type pixels struct {
+	// rgb has the rows of red, green and blue.
+	rgb  []byte
+	size image.Point
+	// changes names what was done to the file's own pixels. It is a part of the image's identity.
+	changes []byte
+}
+
+func decodePixels(file []byte) (pixels, error) {
 	header, format, err := image.DecodeConfig(bytes.NewReader(file))
 	if errors.Is(err, image.ErrFormat) {
-		return nil, size, errors.New("the image is not PNG, JPEG, GIF, WebP or BMP")
+		return pixels{}, errors.New("the image is not PNG, JPEG, GIF, WebP or BMP")
 	}
 	if err == nil {
 		if err := checkImageSize(header.Width, header.Height); err != nil {
-			return nil, size, err
+			return pixels{}, err
 		}
 	}
 	var picture image.Image
@@ -39,22 +47,23 @@ func decodePixels(file []byte) (rgb []byte, size image.Point, err error) {
 		picture, _, err = image.Decode(bytes.NewReader(file))
 	}
 	if err != nil {
-		return nil, size, fmt.Errorf("the %s image is cut off or damaged: %w", format, err)
+		return pixels{}, fmt.Errorf("the %s image is cut off or damaged: %w", format, err)
 	}
 	// A GIF's first frame may be smaller than its header says.
 	bounds := picture.Bounds()
 	if err := checkImageSize(bounds.Dx(), bounds.Dy()); err != nil {
-		return nil, size, err
+		return pixels{}, err
 	}
-	at := colorsOf(picture)
-	rgb = make([]byte, 0, 3*bounds.Dx()*bounds.Dy())
-	for y := bounds.Min.Y; y < bounds.Max.Y; y++ {
-		for x := bounds.Min.X; x < bounds.Max.X; x++ {
-			c := at(x, y)
+	at, turn, behind := colorsOf(picture), readOrientation(file, format), backgroundFor(picture, format)
+	size := turn.uprightSize(bounds.Size())
+	rgb := make([]byte, 0, 3*size.X*size.Y)
+	for y := range size.Y {
+		for x := range size.X {
+			c := behind.blend(at(turn.source(x, y, bounds)))
 			rgb = append(rgb, c.R, c.G, c.B)
 		}
 	}
-	return rgb, bounds.Size(), nil
+	return pixels{rgb, size, append(turn.identity(), behind...)}, nil
 }
 
 func checkImageSize(width, height int) error {

@@ -95,10 +95,10 @@ func TestAnImagesTokensStandForItsFileAndItsProjector(t *testing.T) {
 func TestAKnownImageIsResizedOnlyIfItMustBeEncoded(t *testing.T) {
 	b, file := newImageBench(t, "dense", testkit.Model(t, "projector"), ContextOptions{Size: 512}), testkit.PNG(t, 1, 64, 64)
 	_, end := b.show(0, file)
-	b.projector.resized.Purge()
+	b.projector.resized.newest.Purge()
 	_, _, err := b.projector.Tokenize("", file)
 	require.NoError(t, err)
-	require.Zero(t, b.projector.resized.Len())
+	require.Zero(t, b.projector.resized.newest.Len())
 	b.show(1, file)
 	require.Less(t, testkit.Distance(b.append(0, end, []Token{300}), b.append(1, end, []Token{300})), testkit.Tolerance)
 }
@@ -172,15 +172,15 @@ func TestEveryFormatGivesItsPixels(t *testing.T) {
 		"jpeg": encoded(func(w io.Writer) error { return jpeg.Encode(w, picture, nil) }),
 		"gif":  encoded(func(w io.Writer) error { return gif.Encode(w, picture, nil) }),
 	} {
-		rgb, size, err := decodePixels(file)
+		shown, err := decodePixels(file)
 		require.NoError(t, err, format)
-		require.Equal(t, picture.Rect.Size(), size, format)
-		require.InDeltaSlice(t, picture.Pix[4*16:][:3], rgb[3*16:][:3], map[string]float64{"jpeg": 4, "gif": 64}[format], format)
+		require.Equal(t, picture.Rect.Size(), shown.size, format)
+		require.InDeltaSlice(t, picture.Pix[4*16:][:3], shown.rgb[3*16:][:3], map[string]float64{"jpeg": 4, "gif": 64}[format], format)
 	}
 	webp, _ := base64.StdEncoding.DecodeString("UklGRhoAAABXRUJQVlA4TA0AAAAvAAAAEAcQERGIiP4HAA==")
-	rgb, _, err := decodePixels(webp)
+	shown, err := decodePixels(webp)
 	require.NoError(t, err)
-	require.Len(t, rgb, 3)
+	require.Len(t, shown.rgb, 3)
 }
 
 func TestBadImageFilesAreRefusedByCause(t *testing.T) {
@@ -195,7 +195,7 @@ func TestBadImageFilesAreRefusedByCause(t *testing.T) {
 		"at most 200 times":         testkit.PNG(t, 1, 1, maxAspect+1),
 		"jpeg image is cut off or ": []byte("\xff\xd8\xff"),
 	} {
-		_, _, err := decodePixels(file)
+		_, err := decodePixels(file)
 		require.ErrorContains(t, err, cause)
 	}
 }

@@ -84,11 +84,20 @@ func (c *Context) Resumable(seq, n int) bool {
 	if n == 0 || !c.shape.NeedsCheckpoints() {
 		return true
 	}
-	end := int(C.llama_memory_seq_pos_max(c.memory, C.llama_seq_id(seq))) + 1
-	if end == n {
-		return true
+	from, to := c.ResumableRange(seq)
+	return from <= n && n <= to
+}
+
+// ResumableRange returns the first and the last position for which seq has partial state. Both are 0 if it has none.
+func (c *Context) ResumableRange(seq int) (from, to int) {
+	to = int(C.llama_memory_seq_pos_max(c.memory, C.llama_seq_id(seq))) + 1
+	if c.shape.Recurrent || to == 0 {
+		return to, to
 	}
-	return !c.shape.Recurrent && n < end && c.oldest(seq) <= max(0, n-c.shape.Window+1)
+	if oldest := c.oldest(seq); oldest > 0 {
+		from = min(to, oldest+c.shape.Window-1)
+	}
+	return from, to
 }
 
 func (c *Context) oldest(seq int) int {
@@ -230,6 +239,21 @@ func (c *Context) Import(seq, from, to int, block []byte) error {
 	return nil
 }
 
+// Shorten returns an exported block without its positions from end on. For a moment the pool must have room for the whole block.
+func (c *Context) Shorten(block []byte, end int, allocate Allocator) ([]byte, error) {
+	if c.shape.WholeState {
+		return emptyBlock(allocate)
+	}
+	defer c.Clear(c.scratch())
+	if err := c.setState(c.scratch(), wholeState, block); err != nil {
+		return nil, err
+	}
+	if err := c.Rewind(c.scratch(), end); err != nil {
+		return nil, err
+	}
+	return c.getState(c.scratch(), wholeState, allocate)
+}
+
 // Chunk is a run of a sequence's tokens that is to start at another position.
 type Chunk struct{ From, To, At int }
 
@@ -268,7 +292,8 @@ func (c *Context) DropParked(seq int) {
 func (c *Context) dropPartial(seq int) error {
 	if c.shape.Window > 0 {
 		// Restoring replaces the whole window with the stub's one cell, which is removed below.
-		if err := c.setState(seq, partialState, c.windowStub); err != nil {
+		// If the pool has no cell for that, the engine refuses it, but only after it has emptied the window.
+		if err := c.setState(seq, partialState, c.windowStub); err != nil && c.oldest(seq) >= 0 {
 			return err
 		}
 	}

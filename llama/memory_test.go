@@ -31,7 +31,11 @@ const (
 )
 
 func newBench(t *testing.T, kind string) *bench {
-	context, err := loadModel(t, kind).NewContext(ContextOptions{Size: 4096, BatchSize: 128, Threads: 1})
+	size := 4096
+	if testkit.Shaped() {
+		size = 12288
+	}
+	context, err := loadModel(t, kind).NewContext(ContextOptions{Size: size, BatchSize: 128, Threads: 1})
 	require.NoError(t, err)
 	t.Cleanup(context.Close)
 	require.NoError(t, context.Warm())
@@ -62,6 +66,11 @@ func (b *bench) distanceFromCold(seq, n int) float64 {
 	return testkit.Distance(b.append(seq, n, next), b.append(coldSeq, 0, slices.Concat(b.tokens[:n], next)))
 }
 
+// overrun returns at least n tokens, and enough to use up the window cells of all sequences, so that old ones are recycled.
+func (b *bench) overrun(n int) []Token {
+	return testkit.Tokens(testkit.Rand(2), max(n, b.shape.Window*(b.shape.Sequences+3)))
+}
+
 func (b *bench) restore(seq int) {
 	if b.checkpoint != nil {
 		require.NoError(b.t, b.Restore(seq, b.checkpoint))
@@ -73,7 +82,7 @@ func TestForkAtTheTipLeavesBothSequencesRight(t *testing.T) {
 		b := newBench(t, kind)
 		require.NoError(t, b.Fork(0, 1, 600))
 		require.Less(t, b.distanceFromCold(1, 600), testkit.Tolerance)
-		b.append(1, 601, testkit.Tokens(testkit.Rand(2), 2000))
+		b.append(1, 601, b.overrun(2000))
 		require.Less(t, b.distanceFromCold(0, 600), testkit.Tolerance)
 	})
 }
@@ -81,7 +90,7 @@ func TestForkAtTheTipLeavesBothSequencesRight(t *testing.T) {
 func TestForkAndTruncateBehindTheTip(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		b := newBench(t, kind)
-		b.append(0, 600, testkit.Tokens(testkit.Rand(2), 1000))
+		b.append(0, 600, b.overrun(1000))
 		require.Equal(t, kind == "dense", b.Resumable(0, checkpointAt))
 		require.NoError(t, b.Fork(0, 1, checkpointAt))
 		b.restore(1)
@@ -119,6 +128,22 @@ func TestExportedBlocksImportInPart(t *testing.T) {
 		b.restore(2)
 		require.Greater(t, b.distanceFromCold(2, checkpointAt), testkit.Tolerance, "the comparison must notice a missing block")
 	})
+}
+
+func TestAWindowModelExportsFromAFullPool(t *testing.T) {
+	c, err := loadModel(t, "swa").NewContext(ContextOptions{Size: 256})
+	require.NoError(t, err)
+	defer c.Close()
+	require.NoError(t, c.Warm())
+	tokens := testkit.Tokens(testkit.Rand(1), 256)
+	require.NoError(t, c.Decode([]Span{{Seq: 0, Tokens: tokens[:128]}, {Seq: 1, Tokens: tokens[128:]}}))
+	inFullPool, err := c.Export(0, 0, 128, heap)
+	require.NoError(t, err)
+	c.Clear(1)
+	withRoom, err := c.Export(0, 0, 128, heap)
+	require.NoError(t, err)
+	require.Equal(t, withRoom, inFullPool)
+	require.True(t, c.Resumable(0, 128))
 }
 
 func TestOnlyDenseStateCanBeMoved(t *testing.T) {

@@ -38,6 +38,7 @@ type Model struct {
 	gpus      []Device
 	gpuLayers int
 	buffers   string
+	isMapped  bool
 	overrides []override
 	// arrays are those of the model's parameters, to which the engine keeps pointers.
 	arrays arena
@@ -55,6 +56,7 @@ func Load(path string, options ModelOptions) (*Model, error) {
 		slog.Warn("the model could not be locked in RAM: raise the limit that ulimit -l shows")
 	}
 	m.overrides, m.buffers = withoutIgnored(m.overrides, log), describeBuffers(log)
+	m.isMapped = mappedMessage.MatchString(log)
 	m.vocab = newVocab(m)
 	return m, nil
 }
@@ -120,6 +122,9 @@ func (m *Model) Close() {
 
 // Vocab returns the model's vocabulary.
 func (m *Model) Vocab() *Vocab { return m.vocab }
+
+// IsMapped reports whether some weights stay in the model's files, so that writing to those changes the model.
+func (m *Model) IsMapped() bool { return m.isMapped }
 
 // layers counts the output layer too, as the engine does when it offloads.
 func (m *Model) layers() int {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 var splitName = regexp.MustCompile(`^(.*)-\d{5}-of-(\d{5})\.gguf$`)
@@ -50,6 +52,23 @@ func (o ModelOptions) Files(path string) []string {
 func isMissing(path string) bool {
 	_, err := os.Stat(path)
 	return errors.Is(err, os.ErrNotExist)
+}
+
+// watchFile returns a function that fails if the file has been written or replaced since. An adapter or a projector
+// is read once for its hash and once for its weights, and both must be of the same content.
+func watchFile(path string) (checkUnchanged func() error) {
+	stamp := func() string {
+		var s unix.Stat_t
+		err := unix.Stat(path, &s)
+		return fmt.Sprint(s.Dev, s.Ino, s.Size, s.Ctim, err)
+	}
+	before := stamp()
+	return func() error {
+		if stamp() != before {
+			return fmt.Errorf("%s changed while it was being loaded: try again once it is complete", path)
+		}
+		return nil
+	}
 }
 
 // checkGGUF names the usual reasons why a file is not a model.

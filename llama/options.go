@@ -18,8 +18,9 @@ import (
 // ContextOptions sizes a context. A zero field takes llama-server's default.
 type ContextOptions struct {
 	// Size is the number of tokens in the KV pool that all sequences share.
-	Size      int
-	Sequences int
+	Size int
+	// Slots is how many requests run at once. Sequences, at least as many, also keep idle conversations in the pool.
+	Slots, Sequences int
 	// SequenceLimit is the most tokens in one sequence.
 	SequenceLimit int
 	// BatchSize is the most tokens in one Decode.
@@ -51,8 +52,8 @@ type ContextOptions struct {
 	WholeState bool
 }
 
-// DefaultSequences is llama-server's number of slots.
-const DefaultSequences = 4
+// DefaultSlots is llama-server's.
+const DefaultSlots = 4
 
 var kvTypes = map[string]C.enum_ggml_type{
 	"f32": C.GGML_TYPE_F32, "f16": C.GGML_TYPE_F16, "bf16": C.GGML_TYPE_BF16, "f8_e4m3": C.GGML_TYPE_F8_E4M3,
@@ -65,7 +66,8 @@ var flashAttentionModes = map[string]C.enum_llama_flash_attn_type{
 }
 
 func (o ContextOptions) withDefaults() ContextOptions {
-	o.Sequences = cmp.Or(o.Sequences, DefaultSequences)
+	o.Slots = cmp.Or(o.Slots, o.Sequences, DefaultSlots)
+	o.Sequences = max(o.Sequences, o.Slots)
 	o.BatchSize = cmp.Or(o.BatchSize, 512)
 	o.Threads = cmp.Or(o.Threads, defaultThreads())
 	o.BatchThreads = cmp.Or(o.BatchThreads, o.Threads)
@@ -89,7 +91,7 @@ func (o ContextOptions) Validate() error {
 		return err
 	case o.FlashAttention == "off" && bool(C.ggml_is_quantized(kvTypes[o.ValueType])):
 		return errors.New("a quantized V cache needs flash attention")
-	case o.Sequences < 1 || o.Sequences > maxSequences:
+	case o.Slots < 1 || o.Sequences > maxSequences:
 		return fmt.Errorf("the number of slots must be between 1 and %d", maxSequences)
 	case min(o.Threads, o.BatchThreads) < 1 || max(o.Threads, o.BatchThreads) > C.GGML_MAX_N_THREADS:
 		return fmt.Errorf("the number of threads must be between 1 and %d", C.GGML_MAX_N_THREADS)
@@ -139,10 +141,11 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 		shape.Window = 0
 	}
 	bufferSize := int(C.llama_n_ctx_seq(c))
-	shape.PoolSize = int(C.llama_n_ctx(c))
+	shape.PoolSize, shape.PoolBytes = int(C.llama_n_ctx(c)), stateBytes(log)
 	shape.SequenceSize = min(options.sequenceLimit(bufferSize), m.longestSequence(options.Rope))
 	shape.Layout = m.layout(options, shape, bufferSize)
 	shape.BatchSize = min(options.BatchSize, int(C.llama_n_ubatch(c)))
+	shape.Sliced = context.architecture.separateBuffers || strings.Contains(log, "Flash Attention over K/V rows enabled")
 	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(context.memory))
 	context.shape = shape
 	context.skipWarm = options.NoWarmup && shape.Window == 0
@@ -189,7 +192,7 @@ func (m *Model) createContext(o ContextOptions) (c *C.struct_llama_context, shap
 
 func (m *Model) plannedShape(o ContextOptions) Shape {
 	shape := Shape{
-		Sequences: o.Sequences,
+		Slots: o.Slots, Sequences: o.Sequences,
 		Window:    int(C.llama_model_n_swa(m.c)),
 		Recurrent: bool(C.llama_model_is_recurrent(m.c) || C.llama_model_is_hybrid(m.c)),
 		Format:    fmt.Sprintf("%s, state %d", build(), C.LLAMA_STATE_SEQ_VERSION),

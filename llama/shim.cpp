@@ -3,6 +3,7 @@
 
 #include <climits>
 #include <cstring>
+#include <future>
 #include <pthread.h>
 #include <regex>
 #include <stdexcept>
@@ -66,7 +67,11 @@ const ggml_backend_feature *shim_cpu_features(void) {
 
 llama_model *shim_model_load(const char **paths, size_t n, llama_model_params params) {
     params.progress_callback = [](float, void *) { return true; };
-    return guarded<llama_model *>(nullptr, [&] { return llama_model_load_from_splits(paths, n, params); });
+    // Repacking weights starts a team of OpenMP threads, which lasts as long as the thread that started it. Once there are more
+    // of those than CPUs, every team sleeps at each barrier instead of spinning, and decoding is a third slower.
+    return guarded<llama_model *>(nullptr, [&] {
+        return std::async(std::launch::async, llama_model_load_from_splits, paths, n, params).get();
+    });
 }
 
 gguf_context *shim_gguf_open(const char *path) {
@@ -128,6 +133,10 @@ int32_t shim_decode(llama_context *ctx, llama_batch_ext *batch, const shim_entry
         llama_synchronize(ctx);
         return status;
     });
+}
+
+ggml_backend_buffer_t shim_buffer_alloc(ggml_backend_buffer_type_t type, size_t size) {
+    return guarded<ggml_backend_buffer_t>(nullptr, [&] { return ggml_backend_buft_alloc_buffer(type, size); });
 }
 
 size_t shim_state_size(llama_context *ctx, llama_seq_id seq, llama_state_seq_flags flags) {

@@ -45,6 +45,8 @@ struct llama_batch_ext *shim_batch_new(struct llama_context *ctx);
 int32_t shim_decode(struct llama_context *ctx, struct llama_batch_ext *batch, const struct shim_entry *entries,
                     int32_t n);
 
+ggml_backend_buffer_t shim_buffer_alloc(ggml_backend_buffer_type_t type, size_t size);
+
 // Each returns a number of bytes, or 0 on failure.
 size_t shim_state_size(struct llama_context *ctx, llama_seq_id seq, llama_state_seq_flags flags);
 size_t shim_state_get(struct llama_context *ctx, llama_seq_id seq, llama_state_seq_flags flags, uint8_t *out, size_t n);

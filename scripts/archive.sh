@@ -11,7 +11,8 @@ trap 'rm -rf "$work"' EXIT
 
 if [[ $name == simmer-gpu-kit ]]; then
 	scripts/install.sh "$work/$name" ./llama ./slots
-	tar -chf - Makefile scripts/test-gpu.sh testdata/models/{{dense,swa,hybrid}{,-wide},trained}.gguf | tar -xf - -C "$work/$name"
+	tar -chf - Makefile scripts/{test-gpu.sh,bench.sh,bench_table.py,tiny-gguf,shaped-gguf} \
+		testdata/models/{{dense,swa,hybrid}{,-wide},trained}.gguf | tar -xf - -C "$work/$name"
 else
 	scripts/install.sh "$work/$name"
 fi

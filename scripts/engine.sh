@@ -68,7 +68,7 @@ choose_build() {
 		[[ $(uname -s) == Darwin ]] || options+=(-DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON)
 		target=$(uname -sm)
 	fi
-	prefix=$engines/${pin_commit:0:9}-$name-$(cksum <<<"${options[*]} $target" | cut -d ' ' -f 1)
+	prefix=$engines/${pin_commit:0:9}-$name-$(cat "$root"/scripts/engine-include/* - <<<"${options[*]} $target" | cksum | cut -d ' ' -f 1)
 }
 
 # A link is made atomically and names its holder, and macOS has no flock.
@@ -119,6 +119,8 @@ compile() {
 	(
 		# Upstream asks git for its commit, and would be given that of a repository around it.
 		export GIT_CEILING_DIRECTORIES=$engines
+		cp -R "$root/scripts/engine-include" "$prefix/"
+		export CPLUS_INCLUDE_PATH=$prefix/engine-include${CPLUS_INCLUDE_PATH:+:$CPLUS_INCLUDE_PATH}
 		cmake -G 'Unix Makefiles' -S "$source_dir" -B "$prefix/build" "${options[@]}" &&
 			MAKEFLAGS='' cmake --build "$prefix/build" --target "$@" \
 				--parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}"

@@ -64,7 +64,7 @@ bundle_engine() {
 build() {
 	local origin="\$ORIGIN" flags
 	[[ $(uname -s) != Darwin ]] || origin=@executable_path
-	flags=(-tags installed -ldflags "${COMMIT:+-X main.commit=$COMMIT} -extldflags=-Wl,-rpath,$origin/../lib/simmer")
+	flags=(-tags installed -ldflags "${COMMIT:+-X simmer/cmd/simmer/internal/about.Commit=$COMMIT} -extldflags=-Wl,-rpath,$origin/../lib/simmer")
 	go build "${flags[@]}" -o "$work/bin/" ./cmd/simmer
 	(($# == 0)) || go test -c -vet=off "${flags[@]}" -o "$work/bin/" "$@"
 }

@@ -1,60 +1,48 @@
 package server
 
 import (
-	"io"
 	"net/http"
 	"sync/atomic"
 
+	"simmer/server/internal/fault"
+	"simmer/server/internal/inflight"
 	"simmer/server/internal/wire"
 )
 
-const (
-	defaultMaxRequests = 1024
-	// maxHeldBytes is for the bodies of all requests in flight: over a hundred prompts of a million tokens.
-	maxHeldBytes = 4 * wire.MaxBodyBytes
-)
+const defaultMaxRequests = 1024
 
-var errBodiesFull = wire.Overloaded("the requests in flight have %d MiB of bodies", maxHeldBytes>>20)
-
-// admission counts what the requests in flight hold.
+// admission counts the requests in flight, and their memory.
 type admission struct {
-	maxRequests     int64
-	requests, bytes atomic.Int64
+	maxRequests int64
+	budget      *inflight.Budget
+	// requests are those that run or wait, and posts counts those that brought work and have ended.
+	requests, posts atomic.Int64
 }
 
 // admit refuses a request for which there is no room, before its body is read. Unless it does, release must follow.
-func (a *admission) admit(r *http.Request, queues bool) (release func(), err error) {
-	switch {
-	case r.ContentLength > wire.MaxBodyBytes:
-		return nil, wire.ErrBodyTooLarge
-	case r.ContentLength > 0 && a.bytes.Load()+r.ContentLength > maxHeldBytes:
-		return nil, errBodiesFull
+func (a *admission) admit(r *http.Request, reply *wire.Reply, queues bool) (_ *http.Request, release func(), err error) {
+	if r.ContentLength > wire.MaxBodyBytes {
+		return nil, nil, wire.ErrBodyTooLarge
 	}
 	if queues && a.requests.Add(1) > a.maxRequests {
 		a.requests.Add(-1)
-		return nil, wire.Overloaded("the queue is full, with %d requests in flight (--max-requests)", a.maxRequests)
+		return nil, nil, fault.Overloaded("the queue is full, with %d requests in flight (--max-requests)", a.maxRequests)
 	}
-	body := &heldBody{ReadCloser: r.Body, total: &a.bytes}
-	r.Body = body
-	return func() {
-		a.bytes.Add(-body.bytes)
+	ctx, claim := a.budget.Open(r.Context())
+	reply.BeforeSend = claim.HoldReply
+	return r.WithContext(ctx), func() {
+		reply.BeforeSend = nil
+		claim.Close()
+		if r.Method == http.MethodPost {
+			a.posts.Add(1)
+		}
 		if queues {
 			a.requests.Add(-1)
 		}
 	}, nil
 }
 
-// heldBody counts bytes as they arrive, so that a length that is only announced takes no room from others.
-type heldBody struct {
-	io.ReadCloser
-	total *atomic.Int64
-	bytes int64
-}
-
-func (b *heldBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if b.bytes += int64(n); b.total.Add(int64(n)) > maxHeldBytes && n > 0 {
-		return n, errBodiesFull
-	}
-	return n, err
+// Activity returns how many requests have brought work so far, and whether any is under way. Polls of status routes do not count.
+func (s *Server) Activity() (ended int64, busy bool) {
+	return s.admission.posts.Load(), s.admission.requests.Load() > 0
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"simmer/server/internal/infer"
 	"simmer/server/internal/page"
 	"simmer/server/internal/wire"
 )
@@ -17,7 +16,7 @@ func (s *Server) uiRoutes() []route {
 	if s.options.NoUI || s.options.StaticDir != "" {
 		return nil
 	}
-	return []route{{method: "GET", paths: []string{"/", "/index.html"}, handle: page.Chat, errors: wire.LlamaError, public: true, modelless: true}}
+	return []route{{method: "GET", paths: []string{"/", "/index.html"}, handle: page.Chat, errors: wire.LlamaError, public: true}}
 }
 
 // publicFiles are the static files that llama-server serves without a key.
@@ -42,7 +41,7 @@ func (s *Server) withStaticFiles(notFound http.Handler) http.Handler {
 			return
 		}
 		w.Header().Del("Access-Control-Allow-Origin")
-		send := func(*infer.Backend, *wire.Reply, *http.Request) error {
+		send := func(*wire.Reply, *http.Request) error {
 			if asked, _, _ := strings.Cut(r.RequestURI, "?"); isFolder && !strings.HasSuffix(asked, "/") {
 				addSlash(w, r)
 			} else {
@@ -52,6 +51,6 @@ func (s *Server) withStaticFiles(notFound http.Handler) http.Handler {
 			}
 			return nil
 		}
-		s.handler(route{handle: send, errors: wire.LlamaError, public: slices.Contains(publicFiles, name), modelless: true})(w, r)
+		s.handler(route{handle: send, errors: wire.LlamaError, public: slices.Contains(publicFiles, name)})(w, r)
 	})
 }

@@ -15,7 +15,7 @@ import (
 // ask sends a request to a server without a model. headers are names and values in turn.
 func ask(options Options, method, target string, headers ...string) *httptest.ResponseRecorder {
 	options.Log = slog.New(slog.DiscardHandler)
-	request, reply := httptest.NewRequest(method, target, nil), httptest.NewRecorder()
+	request, reply := httptest.NewRequest(method, "http://localhost"+target, nil), httptest.NewRecorder()
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}

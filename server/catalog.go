@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"simmer/server/internal/fault"
 	"simmer/server/internal/roster"
 	"simmer/server/internal/wire"
 )
@@ -95,9 +96,9 @@ func (c *catalog) choose(r *http.Request) (*served, error) {
 		known = append(known, m.Names[0])
 	}
 	if name == "" {
-		return nil, wire.Invalid("model name is missing from the request: give model in the body or the query, as one of %s", strings.Join(known, ", "))
+		return nil, fault.Invalid("model name is missing from the request: give model in the body or the query, as one of %s", strings.Join(known, ", "))
 	}
-	return nil, unknownModel{wire.Invalid("model '%.200s' not found: the models are %s", name, strings.Join(known, ", "))}
+	return nil, unknownModel{fault.Invalid("model '%.200s' not found: the models are %s", name, strings.Join(known, ", "))}
 }
 
 // permitLoad refuses a request whose model is not loaded, and may not be loaded for it.
@@ -106,8 +107,12 @@ func (s *Server) permitLoad(c *catalog, m *served, r *http.Request) error {
 	if err != nil {
 		autoload = !s.options.NoAutoload
 	}
-	if !autoload && c.status(m) == roster.Unloaded {
-		return wire.Invalid("model is not loaded: POST /models/load loads %s", m.Names[0])
+	switch {
+	case autoload && !s.options.NoAutoload || c.status(m) != roster.Unloaded:
+	case autoload:
+		return s.guardControls(r) // to override the server's setting is as much as POST /models/load
+	default:
+		return fault.Invalid("model is not loaded: POST /models/load loads %s", m.Names[0])
 	}
 	return nil
 }

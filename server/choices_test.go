@@ -13,7 +13,7 @@ import (
 
 func TestChoicesShareOnePrefillEvenWithFewerSlots(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
-		c := serve(t, kind, func(s *setup) { s.context.Sequences, s.NoIdlePrefill = 2, true })
+		c := serve(t, kind, func(s *setup) { s.context.Slots, s.NoIdlePrefill = 2, true })
 		request := object{"messages": []object{message("user", c.Text(1, 600))}, "n": 5, "max_tokens": 6, "seed": 1, "temperature": 2, "logprobs": true}
 		reply := c.Call(chatRoute, request)
 		prompt := len(c.PromptTokens(request))
@@ -33,7 +33,7 @@ func TestChoicesShareOnePrefillEvenWithFewerSlots(t *testing.T) {
 
 func TestStreamedChoicesAddUpToThePlainOnes(t *testing.T) {
 	// One slot, so that both times have the same batches.
-	c := serve(t, "dense", func(s *setup) { s.context.Sequences = 1 })
+	c := serve(t, "dense", func(s *setup) { s.context.Slots = 1 })
 	for _, test := range []struct {
 		path, whole, piece string
 		request            object
@@ -61,7 +61,7 @@ func TestStreamedChoicesAddUpToThePlainOnes(t *testing.T) {
 }
 
 func TestLeavingStopsEveryChoice(t *testing.T) {
-	c := serve(t, "dense", func(s *setup) { s.context.Size, s.context.Sequences = 100_000, 2 })
+	c := serve(t, "dense", func(s *setup) { s.context.Size, s.context.Slots = 100_000, 2 })
 	for chunk := range c.Stream("/completion", object{"prompt": "hello", "n_cmpl": 8, "stream": true}) {
 		if chunk.Get("index").Int() == 1 && chunk.Get("tokens_predicted").Int() > 2 {
 			status, _ := c.Try("/slots?fail_on_no_slot=1", nil)

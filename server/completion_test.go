@@ -51,9 +51,10 @@ func TestProbabilitiesAfterSamplingAreThoseOfTheTokensKept(t *testing.T) {
 
 func TestARequestsOwnConstraintsReplaceTheDefaults(t *testing.T) {
 	hello := []object{message("user", "hello")}
-	for _, change := range []func(*setup){
-		func(s *setup) { s.Stop, s.JSONSchema = []string{"two"}, `{"const":"one two three"}` },
-		func(s *setup) { s.Stop, s.Sampling.Grammar = []string{"two"}, script(`"one two three"`) },
+	// A stop string that cuts a schema's value short is an error, so that server has none.
+	for byDefault, change := range map[string]func(*setup){
+		`"one two three"`: func(s *setup) { s.JSONSchema = `{"const":"one two three"}` },
+		`"one`:            func(s *setup) { s.Stop, s.Sampling.Grammar = []string{"two"}, script(`"one two three"`) },
 	} {
 		c := serve(t, "dense", change)
 		// The last shows that no request has written into the defaults.
@@ -61,10 +62,10 @@ func TestARequestsOwnConstraintsReplaceTheDefaults(t *testing.T) {
 			request object
 			want    string
 		}{
-			{object{"stop": "three"}, `"one two`},
+			{object{"stop": "four"}, `"one two three"`},
 			{object{"grammar": script("mine")}, "mine"},
 			{object{"json_schema": object{"const": 7}}, "7"},
-			{object{}, `"one`},
+			{object{}, byDefault},
 		} {
 			test.request["prompt"], test.request["messages"] = "a", hello
 			require.Equal(t, test.want, strings.TrimSpace(c.Call("/completion", test.request).Get("content").String()))
@@ -93,7 +94,7 @@ func TestReasoningOverItsBudgetEndsWithTheMessage(t *testing.T) {
 }
 
 func TestSlotsShowParametersOnlyToTheirOwnKey(t *testing.T) {
-	c := serve(t, "dense", func(s *setup) { s.APIKeys, s.context.Sequences = []string{"mine", "other"}, 1 })
+	c := serve(t, "dense", func(s *setup) { s.APIKeys, s.context.Slots = []string{"mine", "other"}, 1 })
 	c.Headers = map[string]string{"X-Api-Key": "mine"}
 	c.Call("/completion", object{"prompt": "a", "n_predict": 3, "top_k": 7})
 	require.JSONEq(t, "[3,7]", c.Call("/slots", nil).Get("0.[n_prompt_tokens,params.top_k]").Raw)
@@ -103,7 +104,7 @@ func TestSlotsShowParametersOnlyToTheirOwnKey(t *testing.T) {
 
 func TestSlotsCountTheTokensOfARunningRequest(t *testing.T) {
 	const limit = 1 << 30
-	c := serve(t, "dense", func(s *setup) { s.ContextShift, s.context.Sequences = true, 1 })
+	c := serve(t, "dense", func(s *setup) { s.ContextShift, s.context.Slots = true, 1 })
 	prompt := testkit.Tokens(testkit.Rand(1), 100)
 	c.Call("/completion", object{"prompt": prompt[:60], "n_predict": 0})
 	for event := range c.Stream("/completion", object{"prompt": prompt, "n_predict": limit, "stream": true}) {

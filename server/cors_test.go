@@ -21,7 +21,7 @@ func TestRestrictedOriginsAreRefusedAndNotOnlyKeptFromReading(t *testing.T) {
 	}{
 		{"POST", "/tokenize", nil, false, ""},
 		{"POST", "/tokenize", []string{"Origin", listedOrigin}, false, listedOrigin},
-		{"POST", "http://own.example/tokenize", []string{"Origin", "http://own.example"}, false, ""},
+		{"POST", "/tokenize", []string{"Origin", "http://localhost"}, false, ""},
 		{"POST", "/tokenize", []string{"Origin", otherOrigin}, true, ""},
 		{"POST", "/tokenize", []string{"Origin", listedOrigin + ":444"}, true, ""},
 		{"POST", "/tokenize", []string{"Origin", "null"}, true, ""},

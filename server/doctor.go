@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -15,7 +14,7 @@ import (
 // SetDryRun serves a model's vocabulary and template without its weights, so that requests can be explained.
 // Replies are empty, the cache is perfect, and the model's Scheduler is not used.
 func (s *Server) SetDryRun(m Model) error {
-	m.NoIdlePrefill = true
+	m.NoIdlePrefill, m.SlotDir = true, ""
 	return s.setModel(m, &perfectCache{prompts: map[string][][]llama.Token{}})
 }
 
@@ -25,10 +24,9 @@ type perfectCache struct {
 	prompts map[string][][]llama.Token
 }
 
-func (*perfectCache) Shape() llama.Shape                         { return llama.Shape{SequenceSize: math.MaxInt32} }
-func (*perfectCache) Prepare(slots.Request, []llama.Token)       {}
-func (*perfectCache) Erase(context.Context, slots.Request) error { return errors.ErrUnsupported }
-func (*perfectCache) Stats() slots.Stats                         { return slots.Stats{} }
+func (*perfectCache) Shape() llama.Shape                   { return llama.Shape{SequenceSize: math.MaxInt32} }
+func (*perfectCache) Prepare(slots.Request, []llama.Token) {}
+func (*perfectCache) Stats() slots.Stats                   { return slots.Stats{} }
 
 func (c *perfectCache) Run(_ context.Context, r slots.Request, generator slots.Generator) (slots.Result, error) {
 	c.mu.Lock()
@@ -56,13 +54,15 @@ type TemplateCheck struct {
 	Err error
 }
 
-// CheckTemplate tries a Jinja chat template on the ways in which a conversation grows.
+// CheckTemplate tries a Jinja chat template on the ways in which a conversation grows, and says how its model calls tools.
 // variables is a JSON object for the template, or empty.
-func CheckTemplate(source, variables string) ([]TemplateCheck, error) {
-	found, err := chat.CheckStability(source, []byte(variables))
-	checks := make([]TemplateCheck, len(found))
-	for i, stability := range found {
-		checks[i] = TemplateCheck(stability)
+func CheckTemplate(source, variables string) (checks []TemplateCheck, toolCalls string, err error) {
+	template, err := chat.NewTemplate(source, []byte(variables), nil)
+	if err != nil {
+		return nil, "", err
 	}
-	return checks, err
+	for _, stability := range template.CheckStability() {
+		checks = append(checks, TemplateCheck(stability))
+	}
+	return checks, template.Format().Origin().Summary, nil
 }

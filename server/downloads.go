@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"simmer/server/internal/fault"
 	"simmer/server/internal/native"
 	"simmer/server/internal/roster"
 	"simmer/server/internal/wire"
@@ -43,9 +44,9 @@ func (s *Server) downloadModel(c *catalog, reply *wire.Reply, r *http.Request) e
 	}
 	switch m := c.named(q.Model); {
 	case slices.ContainsFunc(q.Sidecars, func(kind string) bool { return kind != projectorSidecar }):
-		return wire.Invalid("sidecars may only have %s: draft heads are not used", projectorSidecar)
+		return fault.Invalid("sidecars may only have %s: draft heads are not used", projectorSidecar)
 	case m != nil && c.status(m) != roster.Unloaded:
-		return wire.Invalid("model '%s' is running, unload it first", q.Model)
+		return fault.Invalid("model '%s' is running, unload it first", q.Model)
 	}
 	d, err := s.startDownload(q.Model, len(q.Sidecars) > 0)
 	if err != nil {
@@ -59,7 +60,7 @@ func (s *Server) downloadModel(c *catalog, reply *wire.Reply, r *http.Request) e
 	select {
 	case <-d.ended:
 		if d.err != nil {
-			return wire.Invalid("cannot download: %v", d.err)
+			return fault.Invalid("cannot download: %v", d.err)
 		}
 	default:
 	}
@@ -71,9 +72,9 @@ func (s *Server) startDownload(name string, projector bool) (*download, error) {
 	defer s.shelf.mu.Unlock()
 	switch earlier := s.shelf.downloads[name]; {
 	case earlier != nil && earlier.running:
-		return nil, wire.Invalid("model '%s' is already downloading", name)
+		return nil, fault.Invalid("model '%s' is already downloading", name)
 	case earlier == nil && len(s.shelf.downloads) >= maxDownloads:
-		return nil, wire.Invalid("%d downloads are unfinished: finish or delete one first", maxDownloads)
+		return nil, fault.Invalid("%d downloads are unfinished: finish or delete one first", maxDownloads)
 	}
 	ctx, stop := context.WithCancel(s.open)
 	d := &download{progress: map[string]native.Progress{}, running: true, stop: stop, begun: make(chan struct{}), ended: make(chan struct{})}
@@ -170,15 +171,15 @@ func (s *Server) deleteModel(c *catalog, reply *wire.Reply, r *http.Request) err
 	m := c.named(name)
 	switch {
 	case name == "":
-		return wire.Invalid("model is missing from the query")
+		return fault.Invalid("model is missing from the query")
 	case sidecar != "" && sidecar != projectorSidecar:
-		return wire.Invalid("sidecar must be %s", projectorSidecar)
+		return fault.Invalid("sidecar must be %s", projectorSidecar)
 	case m != nil && m.Origin != FromCache:
-		return wire.Invalid("model '%s' cannot be deleted: it is from --models-dir or a preset", name)
+		return fault.Invalid("model '%s' cannot be deleted: it is from --models-dir or a preset", name)
 	case sidecar != "" && m != nil && c.status(m) != roster.Unloaded:
-		return wire.Invalid("model '%s' is running, unload it first", name)
+		return fault.Invalid("model '%s' is running, unload it first", name)
 	case sidecar != "" && s.shelf.isUnfinished(name):
-		return wire.Invalid("model '%s' has an unfinished download: finish it, or delete it without sidecar", name)
+		return fault.Invalid("model '%s' has an unfinished download: finish it, or delete it without sidecar", name)
 	}
 	var cancelled bool
 	var err error

@@ -1,9 +1,6 @@
 package server
 
 import (
-	"cmp"
-
-	"simmer/server/internal/infer"
 	"simmer/server/internal/native"
 	"simmer/server/internal/wire"
 )
@@ -16,18 +13,10 @@ type Embedding struct {
 	Norm *int
 }
 
-func (m Model) embedding() infer.Embedding {
-	e := infer.Embedding{Enabled: m.Embedding.Enabled, Norm: *cmp.Or(m.Embedding.Norm, new(2)), RerankTemplate: m.Model.RerankTemplate()}
-	if m.Scheduler != nil {
-		e.EmbeddingShape = m.Scheduler.EmbeddingShape()
-	}
-	return e
-}
-
 func embeddingRoutes() []route {
 	return []route{
-		{method: "POST", paths: []string{"/embedding", "/embeddings"}, handle: native.Embeddings, errors: wire.LlamaError},
-		{method: "POST", paths: []string{"/v1/embeddings"}, handle: native.OpenAIEmbeddings, errors: wire.LlamaError},
-		{method: "POST", paths: []string{"/rerank", "/reranking", "/v1/rerank", "/v1/reranking"}, handle: native.Rerank, errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/embedding", "/embeddings"}, serve: withEmbedder(native.Embeddings), errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/v1/embeddings"}, serve: withEmbedder(native.OpenAIEmbeddings), errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/rerank", "/reranking", "/v1/rerank", "/v1/reranking"}, serve: withEmbedder(native.Rerank), errors: wire.LlamaError},
 	}
 }

@@ -22,7 +22,7 @@ func floats(array gjson.Result) (vector []float32) {
 	return vector
 }
 
-func embed(c testkit.Client, input any) (vectors [][]float32) {
+func embedWith(c testkit.Client, input any) (vectors [][]float32) {
 	c.T.Helper()
 	for _, item := range c.Call("/embeddings", object{"input": input}).Array() {
 		vectors = append(vectors, floats(item.Get("embedding")))
@@ -47,8 +47,8 @@ var (
 
 func TestRelatedSentencesEmbedClosest(t *testing.T) {
 	c := serve(t, "embedding")
-	candidates := embed(c, answers)
-	for i, question := range embed(c, questions) {
+	candidates := embedWith(c, answers)
+	for i, question := range embedWith(c, questions) {
 		similarity := make([]float32, len(candidates))
 		for j, candidate := range candidates {
 			for k := range candidate {
@@ -75,16 +75,16 @@ func TestPackedInputsDoNotSeeEachOther(t *testing.T) {
 		inputs[i] = fmt.Sprint("number ", i)
 	}
 	inputs[66] = strings.Repeat("long ", 505)
-	packed := embed(c, inputs)
+	packed := embedWith(c, inputs)
 	require.Len(t, packed, len(inputs))
 	for _, i := range []int{0, 63, 64, 69} {
-		require.Less(t, testkit.Distance(embed(c, inputs[i])[0], packed[i]), 0.002)
+		require.Less(t, testkit.Distance(embedWith(c, inputs[i])[0], packed[i]), 0.002)
 	}
 }
 
 func TestAnEncoderTakesItsTrainedContextAndRefusesTheRest(t *testing.T) {
 	c := serve(t, "embedding", func(s *setup) { s.context.BatchSize = 64 })
-	require.Len(t, embed(c, strings.Repeat("a ", 510))[0], 384)
+	require.Len(t, embedWith(c, strings.Repeat("a ", 510))[0], 384)
 	requireRefusal(c, "/v1/embeddings", object{"input": []string{"a", strings.Repeat("a ", 511)}}, http.StatusBadRequest, "input 1 has 513 tokens")
 	requireRefusal(c, "/v1/embeddings", object{"input": "a", "embd_normalize": -2}, http.StatusBadRequest, "embd_normalize")
 	requireRefusal(c, "/v1/embeddings", object{"input": []string{}}, http.StatusBadRequest, "empty")
@@ -109,8 +109,8 @@ func TestAnInputInChunksEqualsOneInOneBatch(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		input := testkit.Tokens(testkit.Rand(1), 300)
 		for _, pooling := range []llama.Pooling{llama.PoolingNone, llama.PoolingMean, llama.PoolingCLS, llama.PoolingLast} {
-			whole := embed(serve(t, kind, withPooling(pooling, 512, 512)), input)[0]
-			chunked := embed(serve(t, kind, withPooling(pooling, 512, 128)), input)[0]
+			whole := embedWith(serve(t, kind, withPooling(pooling, 512, 512)), input)[0]
+			chunked := embedWith(serve(t, kind, withPooling(pooling, 512, 128)), input)[0]
 			require.Len(t, chunked, len(whole))
 			largest := testkit.Distance(whole, make([]float32, len(whole)))
 			require.Less(t, testkit.Distance(whole, chunked), largest/20, pooling)
@@ -128,17 +128,17 @@ func TestEmbeddingLeavesChatAndItsCacheAlone(t *testing.T) {
 		}
 		// The long input fits only once the conversation has left the pool.
 		inputs := [][]int32{testkit.Tokens(testkit.Rand(2), 50), testkit.Tokens(testkit.Rand(3), 512)}
-		alone, cold := embed(c, inputs), complete(false, 1)
+		alone, cold := embedWith(c, inputs), complete(false, 1)
 		var chats sync.WaitGroup
 		chats.Go(func() { complete(true, 50) })
 		for range 2 {
-			for i, vector := range embed(c, inputs) {
+			for i, vector := range embedWith(c, inputs) {
 				require.Less(t, testkit.Distance(alone[i], vector), 0.02)
 			}
 		}
 		chats.Wait()
 		for _, input := range inputs {
-			embed(c, input)
+			embedWith(c, input)
 			warm := complete(true, 1)
 			require.EqualValues(t, 299, warm.Get("timings.cache_n").Int())
 			const first = "completion_probabilities.0.top_logprobs"

@@ -27,6 +27,8 @@ type setup struct {
 	Model
 	context  llama.ContextOptions
 	ramBytes int64
+	// cacheDir turns the disk tier on.
+	cacheDir string
 	// loaded may change the setup once there is a model.
 	loaded func(*llama.Model)
 }
@@ -48,6 +50,7 @@ func serve(t *testing.T, name string, changes ...func(*setup)) testkit.Client {
 		Model{Path: testkit.Model(t, name), Sampling: llama.DefaultSampling(), PingInterval: -1},
 		llama.ContextOptions{Size: 4096},
 		256 << 20,
+		"",
 		func(*llama.Model) {},
 	}
 	if name != "trained" {
@@ -62,7 +65,13 @@ func serve(t *testing.T, name string, changes ...func(*setup)) testkit.Client {
 	require.NoError(t, err)
 	s.Model.Model = model
 	s.loaded(model)
-	s.Scheduler, err = slots.Start(pool, slots.Options{RAMBytes: s.ramBytes})
+	tiers := slots.Options{RAMBytes: s.ramBytes}
+	if s.cacheDir != "" {
+		tiers.Dir, tiers.DiskBytes = s.cacheDir, 256<<20
+		tiers.Model, err = slots.OpenModel([]string{s.Path})
+		require.NoError(t, err)
+	}
+	s.Scheduler, err = slots.Start(pool, tiers)
 	require.NoError(t, err)
 	handler := New(s.Options)
 	require.NoError(t, handler.SetModel(s.Model))

@@ -14,15 +14,13 @@ import (
 
 	"simmer/internal/testkit"
 	"simmer/llama"
-	"simmer/server/internal/infer"
-	"simmer/server/internal/wire"
 	"simmer/slots"
 )
 
 // serveOn returns a server whose scheduler is the real one inside wrap.
-func serveOn(t *testing.T, options Options, wrap func(*slots.Scheduler) infer.Scheduler) (*Server, testkit.Client) {
+func serveOn(t *testing.T, options Options, wrap func(*slots.Scheduler) scheduler, changes ...func(*setup)) (*Server, testkit.Client) {
 	var built *setup
-	serve(t, "dense", func(s *setup) { built, s.ContextShift = s, true })
+	serve(t, "dense", append(changes, func(s *setup) { built, s.ContextShift = s, true })...)
 	s := New(options)
 	require.NoError(t, s.setModel(built.Model, wrap(built.Scheduler)))
 	web := httptest.NewServer(s)
@@ -33,7 +31,7 @@ func serveOn(t *testing.T, options Options, wrap func(*slots.Scheduler) infer.Sc
 	return s, testkit.Client{T: t, URL: web.URL}
 }
 
-func unwrapped(s *slots.Scheduler) infer.Scheduler { return s }
+func unwrapped(s *slots.Scheduler) scheduler { return s }
 
 func greeting(stream bool) object {
 	return object{"messages": []object{message("user", "Hello")}, "input": "Hello", "prompt": "Hello", "max_tokens": 2, "max_output_tokens": 2, "stream": stream}
@@ -79,29 +77,6 @@ func TestAFullQueueIsRefusedInEachProtocolsShape(t *testing.T) {
 	second()
 }
 
-func TestBodiesShareABudget(t *testing.T) {
-	a := &admission{maxRequests: 9}
-	a.bytes.Store(maxHeldBytes - 10)
-	request := func(body string) *http.Request {
-		return httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))
-	}
-	first, second := request("12345678"), request("12345678")
-	releaseFirst, err := a.admit(first, true)
-	require.NoError(t, err)
-	releaseSecond, err := a.admit(second, true)
-	require.NoError(t, err, "a length that is only announced takes no room")
-	_, err = wire.ReadBody(first)
-	require.NoError(t, err)
-	_, err = a.admit(request("12345678"), true)
-	require.ErrorIs(t, err, errBodiesFull)
-	_, err = wire.ReadBody(second)
-	require.ErrorIs(t, err, errBodiesFull)
-	releaseFirst()
-	releaseSecond()
-	require.EqualValues(t, maxHeldBytes-10, a.bytes.Load())
-	require.Zero(t, a.requests.Load())
-}
-
 // panicky panics in the method that it names.
 type panicky struct {
 	*slots.Scheduler
@@ -114,9 +89,9 @@ func (p *panicky) fault(method string) {
 	}
 }
 
-func (p *panicky) Shape() llama.Shape {
-	p.fault("Shape")
-	return p.Scheduler.Shape()
+func (p *panicky) Stats() slots.Stats {
+	p.fault("Stats")
+	return p.Scheduler.Stats()
 }
 
 func (p *panicky) Run(ctx context.Context, r slots.Request, g slots.Generator) (slots.Result, error) {
@@ -127,20 +102,20 @@ func (p *panicky) Run(ctx context.Context, r slots.Request, g slots.Generator) (
 func (p *panicky) Prepare(slots.Request, []llama.Token) { p.fault("Prepare") }
 
 func TestAPanicIsOne500(t *testing.T) {
-	log, scheduler := &testkit.Log{}, &panicky{}
-	s, client := serveOn(t, Options{MaxRequests: 2, Log: slog.New(slog.NewTextHandler(log, nil))}, func(s *slots.Scheduler) infer.Scheduler {
-		scheduler.Scheduler = s
-		return scheduler
+	log, faulty := &testkit.Log{}, &panicky{}
+	s, client := serveOn(t, Options{MaxRequests: 2, Log: slog.New(slog.NewTextHandler(log, nil))}, func(s *slots.Scheduler) scheduler {
+		faulty.Scheduler = s
+		return faulty
 	})
 	// The first is on the handler's goroutine, and the second on one that it starts.
-	for _, scheduler.method = range []string{"Shape", "Run"} {
+	for _, faulty.method = range []string{"Stats", "Run"} {
 		for route, kind := range map[string]string{"/completion": "server_error", chatRoute: "server_error", "/v1/messages": "api_error"} {
 			status, reply := client.Try(route, greeting(false))
 			require.Equal(t, http.StatusInternalServerError, status)
 			require.Equal(t, kind, reply.Get("error.type").String())
 		}
-		require.Equal(t, 3, strings.Count(log.String(), "a fault in "+scheduler.method))
-		require.Contains(t, log.String(), "(*panicky)."+scheduler.method)
+		require.Equal(t, 3, strings.Count(log.String(), "a fault in "+faulty.method))
+		require.Contains(t, log.String(), "(*panicky)."+faulty.method)
 	}
 	var last gjson.Result
 	for event := range client.Stream(chatRoute, greeting(true)) {
@@ -148,7 +123,7 @@ func TestAPanicIsOne500(t *testing.T) {
 	}
 	require.EqualValues(t, http.StatusInternalServerError, last.Get("error.code").Int())
 
-	scheduler.method = "Prepare"
+	faulty.method = "Prepare"
 	client.Call(chatRoute, greeting(false))
 	s.Wait()
 	client.Call(chatRoute, greeting(false))

@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/http"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -50,6 +51,9 @@ func (m *metrics) count(e explain.Entry) {
 	}
 }
 
+// countForcedCollections shows when an idle server has given memory back.
+var countForcedCollections = collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/cycles/forced:`)})
+
 // serveMetrics reports on the server as a whole, or on the scheduler of the one model that the query names.
 func (s *Server) serveMetrics(c *catalog, reply *wire.Reply, r *http.Request) error {
 	s.explanations.Wait()
@@ -61,10 +65,10 @@ func (s *Server) serveMetrics(c *catalog, reply *wire.Reply, r *http.Request) er
 		}
 		models = []*served{m}
 	} else {
-		registry.MustRegister(s.metrics.requests, s.metrics.fresh, s.metrics.lost, s.metrics.firstToken)
-		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		registry.MustRegister(s.metrics.requests, s.metrics.fresh, s.metrics.lost, s.metrics.firstToken, memoryCollector(s.memoryByStore))
+		registry.MustRegister(collectors.NewGoCollector(countForcedCollections), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	}
-	registry.MustRegister(schedulerCollector(totals{models: models}.Stats))
+	registry.MustRegister(schedulerCollector(totals(models).stats))
 	reply.Delegate(promhttp.HandlerFor(registry, promhttp.HandlerOpts{ProcessStartTime: s.metrics.startedAt}), r)
 	return nil
 }
@@ -122,7 +126,7 @@ func (snapshot schedulerCollector) Collect(out chan<- prometheus.Metric) {
 	report(gauge, "simmer_idle_prefills_pending", "Prompts that wait for their idle-time prefill.", float64(s.IdleWork))
 	report(counter, "simmer_draft_tokens_total", "Tokens guessed by speculative decoding.", float64(s.Drafted))
 	report(counter, "simmer_draft_tokens_accepted_total", "Guessed tokens that were right.", float64(s.Accepted))
-	report(counter, "simmer_pauses_total", "Requests paused because the pool was full.", float64(s.Pauses))
+	report(counter, "simmer_pauses_total", "Requests paused to make way for others.", float64(s.Preemptions))
 	report(gauge, "simmer_cache_unsaved", "Slots and items that have yet to reach the lowest tier.", float64(s.Unsaved))
 	report(gauge, "simmer_pool_tokens", "Cells of the KV pool that are used.", float64(s.PoolTokens))
 	report(counter, "simmer_remote_uploaded_bytes_total", "State written to the remote store.", float64(s.UploadedBytes))

@@ -156,7 +156,7 @@ func TestTheFillOfEachTier(t *testing.T) {
 }
 
 func TestStateThatIsGone(t *testing.T) {
-	c := serve(t, "dense", func(s *setup) { s.ramBytes, s.context.Sequences = 0, 1 })
+	c := serve(t, "dense", func(s *setup) { s.ramBytes, s.context.Slots = 0, 1 })
 	d := newDialogue(c)
 	c.Call("/completion", object{"prompt": "something else", "n_predict": 1})
 	entry := d.send()

@@ -3,16 +3,15 @@ package server
 import (
 	"cmp"
 	"encoding/json/jsontext"
-	"path/filepath"
 	"time"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
 	"simmer/llama"
+	"simmer/server/internal/adapter"
 	"simmer/server/internal/chat"
-	"simmer/server/internal/infer"
-	"simmer/server/internal/slotfile"
+	"simmer/server/internal/generate"
 	"simmer/slots"
 )
 
@@ -101,66 +100,22 @@ func (m Model) Variables() string {
 	return variables
 }
 
-func (s *Server) newBackend(m Model, scheduler infer.Scheduler) (b *infer.Backend, err error) {
-	b = &infer.Backend{
-		Path: m.Path, Names: m.Names, Build: llama.Engine().BuildInfo, LoadedAt: time.Now(),
-		Info: m.Model.Info(), Vocab: m.Model.Vocab(), Scheduler: scheduler, Defaults: m.defaults(),
-		IdlePrefill: !m.NoIdlePrefill, PingInterval: cmp.Or(m.PingInterval, defaultPingInterval), SortTools: m.StabilizeTools, Explanations: &s.explanations,
-		Tags: m.Tags, NoPrefillAssistant: m.NoPrefillAssistant, SPMInfill: m.SPMInfill, Special: m.Special, SkipChatParsing: m.SkipChatParsing,
-		Media: m.media(), Embedding: m.embedding(), ContextShift: m.ContextShift, SlotDir: m.SlotDir,
-		InfillSize: m.InfillSize,
-	}
-	if m.StabilizeVolatile {
-		b.Pinner = chat.NewPinner()
-	}
-	if len(b.Names) == 0 {
-		b.Names = []string{filepath.Base(m.Path)}
-	}
-	s.attachAdapters(b, m.Adapters)
-	if m.SlotDir != "" {
-		if b.ModelID, err = slotfile.Identify(llama.ModelFiles(m.Path)[0]); err != nil {
-			return nil, err
-		}
-	}
-	if m.NoJinja {
-		if m.ChatTemplate, err = chat.NearestBuiltin(cmp.Or(m.ChatTemplate, b.Info.ChatTemplate)); err != nil {
-			return nil, err
-		}
-	}
-	variables := jsontext.Value(m.Variables())
-	if b.Template, err = chat.NewTemplate(cmp.Or(m.ChatTemplate, b.Info.ChatTemplate), variables, b.Vocab); err != nil {
-		return nil, err
-	}
-	if m.ChatTemplate == "" && b.Info.ToolTemplate != "" {
-		if b.ToolTemplate, err = chat.NewTemplate(b.Info.ToolTemplate, variables, b.Vocab); err != nil {
-			return nil, err
-		}
-	}
-	return b, b.CheckDefaults()
-}
-
-// attachAdapters gives a model that was loaded before the scales and slots that its clients left.
-func (s *Server) attachAdapters(b *infer.Backend, adapters []Adapter) {
-	fresh := &infer.Retained{}
-	identity := b.Name() + "\n" + b.Path
-	for _, a := range adapters {
-		list, scales := &b.ControlVectors, &fresh.ControlVectors
-		if a.Adapter.IsLoRA() {
-			list, scales = &b.LoRA, &fresh.LoRA
-		}
-		*list, identity = append(*list, infer.Adapter{Adapter: a.Adapter, Path: a.Path}), identity+"\n"+a.Adapter.ID()
-		scales.Add(a.Scale)
-	}
-	retained, _ := s.retained.LoadOrStore(identity, fresh)
-	b.Retained = retained.(*infer.Retained)
-}
-
-func (m Model) defaults() infer.Params {
-	return infer.Params{
+func (m Model) defaults() generate.Params {
+	return generate.Params{
 		Sampling: m.Sampling, MaxTokens: cmp.Or(max(m.MaxTokens, 0), -1), CachePrompt: !m.NoCachePrompt, CacheReuse: m.CacheReuse,
 		ReasoningFormat: m.ReasoningFormat, ReasoningBudget: *cmp.Or(m.ReasoningBudget, new(-1)), DefaultEffort: m.ReasoningEffort,
 		NoReasoning: m.NoReasoning || m.ReasoningEffort == chat.NoEffort, Verbose: m.Verbose,
-		Placement: infer.Placement{SlotID: -1, Keep: m.Keep}, DraftTypes: m.DraftTypes,
+		Placement: adapter.Placement{SlotID: -1, Keep: m.Keep}, DraftTypes: m.DraftTypes,
 		ReasoningBudgetMessage: m.ReasoningBudgetMessage, Stop: m.Stop, JSONSchema: jsontext.Value(m.JSONSchema),
 	}
+}
+
+// Media says how a model takes images.
+type Media struct {
+	// Projector is nil if it takes none.
+	Projector *llama.Projector
+	// Dir is the folder that file:// URLs are relative to. Without one they are refused.
+	Dir string
+	// Hosts are the only ones that images are fetched from. Each is a name, a name with a port, or * for any.
+	Hosts []string
 }

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"simmer/server/internal/infer"
 	"simmer/server/internal/roster"
 	"simmer/server/internal/wire"
 )
@@ -85,7 +84,7 @@ func (m *served) announce(status roster.Status, failure error) {
 	m.server.events.publish(event)
 }
 
-func (s *Server) streamModelEvents(_ *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func (s *Server) streamModelEvents(reply *wire.Reply, r *http.Request) error {
 	events, leave := s.events.subscribe()
 	defer leave()
 	// The headers tell the client that it will miss nothing from now on.

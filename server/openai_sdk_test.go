@@ -74,18 +74,21 @@ func (c openAICaller) respond(params responses.ResponseNewParams, options ...opt
 	stream := c.client.Responses.NewStreaming(c.t.Context(), params, options...)
 	defer stream.Close()
 	var last responses.ResponseStreamEventUnion
-	deltas := map[string]string{}
+	deltas := map[int64]string{}
 	for sequence := int64(0); stream.Next(); sequence++ {
 		last = stream.Current()
 		require.Equal(c.t, sequence, last.SequenceNumber)
 		require.NotNil(c.t, last.AsAny(), last.Type)
-		deltas[last.ItemID] += last.Delta
+		deltas[last.OutputIndex] += last.Delta
 	}
-	for _, item := range last.Response.Output {
-		if item.Type == "function_call" {
-			require.Equal(c.t, item.AsFunctionCall().Arguments, deltas[item.ID])
-		} else {
-			require.Equal(c.t, item.Content[0].Text, deltas[item.ID])
+	for i, item := range last.Response.Output {
+		switch streamed := deltas[int64(i)]; item.Type {
+		case "function_call":
+			require.Equal(c.t, item.AsFunctionCall().Arguments, streamed)
+		case "shell_call":
+			require.Equal(c.t, strings.Join(item.AsShellCall().Action.Commands, ""), streamed)
+		case "message", "reasoning":
+			require.Equal(c.t, item.Content[0].Text, streamed)
 		}
 	}
 	return &last.Response, stream.Err()

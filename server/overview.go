@@ -1,33 +1,32 @@
 package server
 
 import (
-	"simmer/llama"
-	"simmer/server/internal/infer"
+	"net/http"
+
+	"simmer/server/internal/page"
+	"simmer/server/internal/wire"
 	"simmer/slots"
 )
 
-// overview stands for the server as a whole: it has the explanations, and the sum of the schedulers' figures.
-func (s *Server) overview(c *catalog) *infer.Backend {
-	return &infer.Backend{Explanations: &s.explanations, Scheduler: totals{models: c.all()}}
+func (s *Server) serveExplanations(reply *wire.Reply, r *http.Request) error {
+	return page.Requests(&s.explanations, reply, r)
 }
 
-// totals adds up the schedulers of some models. It has figures, and runs nothing.
-type totals struct {
-	infer.Scheduler
-	models []*served
-}
-
-func (t totals) Shape() (sum llama.Shape) {
-	for _, m := range t.models {
+func (s *Server) serveTiers(reply *wire.Reply, _ *http.Request) error {
+	models, poolSize := s.catalog.Load().all(), 0
+	for _, m := range models {
 		if b := m.current(); b != nil {
-			sum.PoolSize += b.Scheduler.Shape().PoolSize
+			poolSize += b.model.Shape.PoolSize
 		}
 	}
-	return sum
+	return page.Tiers(totals(models).stats(), poolSize, reply)
 }
 
-func (t totals) Stats() (sum slots.Stats) {
-	for _, m := range t.models {
+// totals adds up the figures of some models.
+type totals []*served
+
+func (t totals) stats() (sum slots.Stats) {
+	for _, m := range t {
 		s := m.stats()
 		sum = addCounters(sum, s)
 		sum.Slots = append(sum.Slots, s.Slots...)
@@ -49,7 +48,7 @@ func (m *served) stats() slots.Stats {
 	if m.backend == nil {
 		return m.past
 	}
-	return addCounters(m.backend.Stats(), m.past)
+	return addCounters(m.backend.stats(), m.past)
 }
 
 // retire returns what remains of a scheduler's figures when its model leaves memory.
@@ -76,7 +75,7 @@ func addCounters(sum, s slots.Stats) slots.Stats {
 	sum.UploadedBytes += s.UploadedBytes
 	sum.FetchedBytes += s.FetchedBytes
 	sum.RemoteErrors += s.RemoteErrors
-	sum.Pauses += s.Pauses
+	sum.Preemptions += s.Preemptions
 	sum.PromptTime += s.PromptTime
 	sum.GenerateTime += s.GenerateTime
 	sum.Batches += s.Batches

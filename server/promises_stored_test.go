@@ -13,8 +13,8 @@ import (
 
 	"simmer/internal/testkit"
 	"simmer/llama"
-	"simmer/server/internal/infer"
 	"simmer/server/internal/slotfile"
+	"simmer/server/internal/tenant"
 )
 
 // fixedWeights stands for a model file. Those of the test models differ between machines.
@@ -67,7 +67,7 @@ func TestPromisedStorageKeys(t *testing.T) {
 	require.NoError(t, err)
 	lines := []string{"model of fixed weights: " + hex.EncodeToString(id[:])}
 	for _, given := range [][2]string{{"", ""}, {"key", ""}, {"key", "salt"}} {
-		lines = append(lines, fmt.Sprintf("namespace of %q: %s", given, infer.Namespace(infer.WithKey(t.Context(), given[0]), given[1])))
+		lines = append(lines, fmt.Sprintf("namespace of %q: %s", given, tenant.Namespace(tenant.WithKey(t.Context(), given[0]), given[1])))
 	}
 	model, err := llama.Load(testkit.Model(t, "swa"), llama.ModelOptions{})
 	require.NoError(t, err)

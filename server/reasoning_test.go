@@ -66,3 +66,47 @@ func TestTheServersEffortIsForRequestsThatNameNone(t *testing.T) {
 	require.Equal(t, []string{"a on low", "a on high", "a off "}, []string{render(low, ""), render(low, "high"), render(low, "none")})
 	require.Equal(t, []string{"a off ", "a on high"}, []string{render(none, ""), render(none, "high")})
 }
+
+// wanting steers a model to write the pieces in turn and then to stop, under the server's own grammar. No piece may come twice.
+func wanting(c testkit.Client, pieces ...string) object {
+	var biases [][]any
+	for i, piece := range append(pieces, "<|im_end|>") {
+		biases = append(biases, []any{c.Tokenize(piece)[0], 1000 - 60*i})
+	}
+	return object{"temperature": 0, "max_tokens": 60, "logit_bias": biases, "presence_penalty": 2000, "repeat_last_n": len(pieces)}
+}
+
+func TestAModelThatMentionsTheMarkerMakesNoCall(t *testing.T) {
+	c := serve(t, "dense", withTools)
+	const parts = "choices.0.[finish_reason,message.reasoning_content,message.content,message.tool_calls]"
+	require.JSONEq(t, `["stop","A(<tool_call>)","Z"]`, c.Call(chatRoute, asking(wanting(c, "<think>", "A", "(", "<tool_call>", ")", "</think>", "Z"))).Get(parts).Raw)
+	require.JSONEq(t, `["stop","A(<tool_call>)"]`, c.Call(chatRoute, asking(wanting(c, "A", "(", "<tool_call>", ")"))).Get(parts).Raw)
+}
+
+func TestAModelThatStopsInsideReasoningGoesOnToAnswer(t *testing.T) {
+	c := serve(t, "dense", func(s *setup) {
+		s.ChatTemplate = strings.Replace(toolsTemplate, `'<think>\n\n</think>\n\n' if not enable_thinking`, `'<think>\n'`, 1)
+	})
+	for _, tools := range []any{nil, []object{function("tides")}} {
+		request := asking(wanting(c, "A", "B", "C"))
+		request["tools"] = tools
+		message := c.Call(chatRoute, request).Get("choices.0.message")
+		require.Equal(t, "ABC", message.Get("reasoning_content").String())
+		require.NotEmpty(t, message.Get("content").String())
+	}
+}
+
+func TestStopStringsAreForTheAnswer(t *testing.T) {
+	c := serve(t, "dense", withTools)
+	for stop, want := range map[string]string{
+		"Answer:":  `["Give Answer: 4.\n\nYes.","It is 4.\n\n"]`,
+		"\n\n":     `["Give Answer: 4.\n\nYes.","It is 4."]`,
+		"</think>": `["Give Answer: 4.\n\nYes.",""]`,
+	} {
+		reply := c.Call(chatRoute, object{
+			"messages": []object{message("user", "go")}, "stop": []string{stop},
+			"grammar": script("<think>\nGive Answer: 4.\n\nYes.\n</think>\n\nIt is 4.\n\nAnswer: 4"),
+		})
+		require.JSONEq(t, want, reply.Get("choices.0.message.[reasoning_content,content]").Raw, "%q", stop)
+	}
+}

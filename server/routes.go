@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"net/http"
 	"path"
 	"slices"
@@ -10,20 +9,29 @@ import (
 	"github.com/gorilla/mux"
 
 	"simmer/server/internal/anthropic"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/inflight"
 	"simmer/server/internal/page"
+	"simmer/server/internal/tenant"
 	"simmer/server/internal/wire"
+)
+
+type (
+	handler      = func(*wire.Reply, *http.Request) error
+	modelHandler = func(*backend, *wire.Reply, *http.Request) error
 )
 
 type route struct {
 	method string
 	paths  []string
-	handle func(*infer.Backend, *wire.Reply, *http.Request) error
+	// A route has one of these. One with handle loads no model, and keeps none awake.
+	handle handler
+	serve  modelHandler
 	errors wire.ErrorShape
 	// public routes need no API key.
 	public bool
-	// modelless routes load no model and keep none awake. Their Backend is the overview.
-	modelless bool
+	// guard, if set, may refuse a request before any model is loaded for it.
+	guard func(*http.Request) error
 	// resumable routes let a stream outlive its connection, if the request asks for that.
 	resumable bool
 	// admission is nil for static files, which read no body.
@@ -31,10 +39,10 @@ type route struct {
 }
 
 func (s *Server) routeTable() []route {
-	return slices.Concat(s.switchedOffRoutes(), s.vertexRoutes(), s.modelRoutes(), generationRoutes(), embeddingRoutes(), stateRoutes(), s.streamRoutes(), s.uiRoutes(), []route{
-		{method: "GET", paths: []string{"/cache"}, handle: page.Serve, errors: wire.LlamaError, public: true, modelless: true},
-		{method: "GET", paths: []string{"/cache/requests"}, handle: page.Requests, errors: wire.LlamaError, modelless: true},
-		{method: "GET", paths: []string{"/cache/tiers"}, handle: page.Tiers, errors: wire.LlamaError, modelless: true},
+	return slices.Concat(s.switchedOffRoutes(), s.vertexRoutes(), s.modelRoutes(), generationRoutes(s.responses), embeddingRoutes(), s.stateRoutes(), s.streamRoutes(), s.uiRoutes(), []route{
+		{method: "GET", paths: []string{"/cache"}, handle: page.Serve, errors: wire.LlamaError, public: true},
+		{method: "GET", paths: []string{"/cache/requests"}, handle: s.serveExplanations, errors: wire.LlamaError},
+		{method: "GET", paths: []string{"/cache/tiers"}, handle: s.serveTiers, errors: wire.LlamaError, guard: s.guardTotals},
 	})
 }
 
@@ -43,16 +51,16 @@ func (s *Server) switchedOffRoutes() []route {
 	if !s.options.NoSlots {
 		return nil
 	}
-	return []route{{method: "GET", paths: []string{"/slots"}, errors: wire.LlamaError, modelless: true,
-		handle: func(*infer.Backend, *wire.Reply, *http.Request) error {
-			return wire.Unsupported("This server does not support slots endpoint. Start it with `--slots`")
+	return []route{{method: "GET", paths: []string{"/slots"}, errors: wire.LlamaError,
+		handle: func(*wire.Reply, *http.Request) error {
+			return fault.New(fault.NotSupported, "This server does not support slots endpoint. Start it with `--slots`")
 		}}}
 }
 
 func (s *Server) routes() http.Handler {
-	router, admitted := mux.NewRouter(), &admission{maxRequests: int64(cmp.Or(s.options.MaxRequests, defaultMaxRequests))}
+	router := mux.NewRouter()
 	for _, route := range s.routeTable() {
-		route.admission = admitted
+		route.admission = &s.admission
 		methods := []string{route.method}
 		if route.method == http.MethodGet {
 			methods = append(methods, http.MethodHead)
@@ -107,7 +115,7 @@ func (s *Server) handler(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		reply := wire.NewReply(w, route.errors)
 		if err := s.answer(route, reply, r); err != nil {
-			if stack := wire.AsError(err).Panic; stack != "" {
+			if stack := fault.Of(err).Panic; stack != "" {
 				s.options.Log.Error("a request panicked: "+stack, "route", r.Method+" "+r.URL.Path)
 			}
 			reply.Fail(err)
@@ -116,24 +124,35 @@ func (s *Server) handler(route route) http.HandlerFunc {
 }
 
 func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err error) {
-	defer wire.Recover(&err)
+	defer fault.Recover(&err)
 	key, accepted := s.authenticate(r)
-	r = r.WithContext(infer.WithKey(r.Context(), key))
+	r = r.WithContext(s.withTenant(r, key))
 	if !accepted && !route.public {
 		return errInvalidKey
 	}
+	if route.guard != nil {
+		if err := route.guard(r); err != nil {
+			return err
+		}
+	}
 	if route.admission != nil {
+		var release func()
 		// Routes that report on the server answer however full it is.
-		release, err := route.admission.admit(r, route.method == http.MethodPost && !route.modelless)
-		if err != nil {
+		if r, release, err = route.admission.admit(r, reply, route.method == http.MethodPost && route.serve != nil); err != nil {
 			return err
 		}
 		defer release()
 	}
+	// A public route reads no body, so a client without a key takes no room.
+	if route.admission != nil && !route.public {
+		if err := inflight.Of(r.Context()).Receive(r); err != nil {
+			return err
+		}
+	}
 	c := s.catalog.Load()
 	switch {
-	case route.modelless:
-		return route.handle(s.overview(c), reply, r)
+	case route.serve == nil:
+		return route.handle(reply, r)
 	case c == nil:
 		return errLoading
 	}
@@ -145,10 +164,17 @@ func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err er
 		return err
 	}
 	run := func(r *http.Request) error {
-		return c.use(m, r, func() error { return route.handle(m.current(), reply, r) })
+		return c.use(m, r, func() error {
+			claim := inflight.Of(r.Context())
+			if err := claim.BeginWork(r.Context()); err != nil {
+				return err
+			}
+			defer claim.EndWork()
+			return route.serve(m.current(), reply, r)
+		})
 	}
 	if route.resumable {
-		return s.streams.Run(infer.Tenant(r.Context()), reply, r, run)
+		return s.streams.Run(tenant.Name(r.Context()), reply, r, run)
 	}
 	return run(r)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"simmer/llama"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
 	"simmer/server/internal/native"
 	"simmer/server/internal/roster"
 	"simmer/server/internal/wire"
@@ -18,24 +18,24 @@ import (
 // modelRoutes describe and manage the models. None counts as a model's activity.
 func (s *Server) modelRoutes() []route {
 	return []route{
-		{method: "GET", paths: []string{"/health", "/v1/health"}, handle: s.withCatalog(health), errors: wire.LlamaError, public: true, modelless: true},
-		{method: "GET", paths: []string{"/v1/models", "/models"}, handle: s.withCatalog(s.listModels), errors: wire.LlamaError, public: true, modelless: true},
-		{method: "GET", paths: []string{"/v1/models/{id:.+}"}, handle: s.withCatalog(describeModel), errors: wire.LlamaError, public: true, modelless: true},
-		{method: "GET", paths: []string{"/models/sse"}, handle: s.streamModelEvents, errors: wire.LlamaError, modelless: true},
-		{method: "POST", paths: []string{"/models"}, handle: s.withLibrary(s.downloadModel), errors: wire.LlamaError, modelless: true},
-		{method: "DELETE", paths: []string{"/models"}, handle: s.withLibrary(s.deleteModel), errors: wire.LlamaError, modelless: true},
-		{method: "POST", paths: []string{"/models/load"}, handle: s.withCatalog(loadModel), errors: wire.LlamaError, modelless: true},
-		{method: "POST", paths: []string{"/models/unload"}, handle: s.withCatalog(s.unloadModel), errors: wire.LlamaError, modelless: true},
-		{method: "GET", paths: []string{"/props"}, handle: s.withCatalog(s.props), errors: wire.LlamaError, modelless: true},
-		{method: "POST", paths: []string{"/props"}, handle: s.withCatalog(s.setProps), errors: wire.LlamaError, modelless: true},
-		{method: "GET", paths: []string{"/metrics"}, handle: s.withCatalog(s.serveMetrics), errors: wire.LlamaError, modelless: true},
+		{method: "GET", paths: []string{"/health", "/v1/health"}, handle: s.withCatalog(health), errors: wire.LlamaError, public: true},
+		{method: "GET", paths: []string{"/v1/models", "/models"}, handle: s.withCatalog(s.listModels), errors: wire.LlamaError, public: true},
+		{method: "GET", paths: []string{"/v1/models/{id:.+}"}, handle: s.withCatalog(s.describeModel), errors: wire.LlamaError, public: true},
+		{method: "GET", paths: []string{"/models/sse"}, handle: s.streamModelEvents, errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/models"}, handle: s.withLibrary(s.downloadModel), errors: wire.LlamaError},
+		{method: "DELETE", paths: []string{"/models"}, handle: s.withLibrary(s.deleteModel), errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/models/load"}, handle: s.withCatalog(loadModel), errors: wire.LlamaError, guard: s.guardControls},
+		{method: "POST", paths: []string{"/models/unload"}, handle: s.withCatalog(s.unloadModel), errors: wire.LlamaError, guard: s.guardControls},
+		{method: "GET", paths: []string{"/props"}, handle: s.withCatalog(s.props), errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/props"}, handle: s.withCatalog(s.setProps), errors: wire.LlamaError},
+		{method: "GET", paths: []string{"/metrics"}, handle: s.withCatalog(s.serveMetrics), errors: wire.LlamaError, guard: s.guardTotals},
 	}
 }
 
 var errLoading = &wire.Error{Status: http.StatusServiceUnavailable, Message: "Loading model"}
 
-func (s *Server) withCatalog(handle func(*catalog, *wire.Reply, *http.Request) error) func(*infer.Backend, *wire.Reply, *http.Request) error {
-	return func(_ *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func (s *Server) withCatalog(handle func(*catalog, *wire.Reply, *http.Request) error) handler {
+	return func(reply *wire.Reply, r *http.Request) error {
 		if c := s.catalog.Load(); c != nil {
 			return handle(c, reply, r)
 		}
@@ -44,7 +44,7 @@ func (s *Server) withCatalog(handle func(*catalog, *wire.Reply, *http.Request) e
 }
 
 // withLibrary is for the routes that change the files on the server's disk.
-func (s *Server) withLibrary(handle func(*catalog, *wire.Reply, *http.Request) error) func(*infer.Backend, *wire.Reply, *http.Request) error {
+func (s *Server) withLibrary(handle func(*catalog, *wire.Reply, *http.Request) error) handler {
 	return s.withCatalog(func(c *catalog, reply *wire.Reply, r *http.Request) error {
 		if !c.byName {
 			return errOneModel
@@ -85,11 +85,29 @@ func (s *Server) listModels(c *catalog, reply *wire.Reply, r *http.Request) erro
 			listings = append(listings, listing)
 		}
 	}
-	return reply.JSON(native.Models(append(listings, downloads...), c.createdAt))
+	listings = append(listings, downloads...)
+	s.hideSetup(r, listings...)
+	return reply.JSON(native.Models(listings, c.createdAt))
+}
+
+var errCauseNeedsKey = errors.New("send an API key to see the cause")
+
+// hideSetup leaves out the flags and the causes of failures if the request lacks a key. They show the server's folders
+// and its templates' variables.
+func (s *Server) hideSetup(r *http.Request, listings ...native.Listing) {
+	if _, accepted := s.authenticate(r); accepted {
+		return
+	}
+	for _, listing := range listings {
+		listing.Status.Args = nil
+		if listing.Status.Failure != nil {
+			listing.Status.Failure = errCauseNeedsKey
+		}
+	}
 }
 
 // describeModel gives a lone model for any name, as the routes that generate do.
-func describeModel(c *catalog, reply *wire.Reply, r *http.Request) error {
+func (s *Server) describeModel(c *catalog, reply *wire.Reply, r *http.Request) error {
 	if !c.byName {
 		return reply.JSON(c.models[0].listing().ForOpenAI(c.createdAt))
 	}
@@ -99,6 +117,7 @@ func describeModel(c *catalog, reply *wire.Reply, r *http.Request) error {
 		return &wire.Error{Status: http.StatusNotFound, Message: "model '" + name + "' not found"}
 	}
 	listing, _ := m.entry(c.roster.Status(&m.turns))
+	s.hideSetup(r, listing)
 	return reply.JSON(listing.ForOpenAI(c.createdAt))
 }
 
@@ -114,7 +133,7 @@ func loadModel(c *catalog, reply *wire.Reply, r *http.Request) error {
 	case err != nil:
 		return err
 	case c.status(m) != roster.Unloaded:
-		return wire.Invalid("model is already running")
+		return fault.Invalid("model is already running")
 	}
 	c.roster.Request(&m.turns)
 	return reply.JSON(wire.Object{"success": true})
@@ -143,7 +162,7 @@ func (s *Server) unloadModel(c *catalog, reply *wire.Reply, r *http.Request) err
 	case err != nil:
 		return err
 	case c.status(m) == roster.Unloaded:
-		return wire.Invalid("model is not running")
+		return fault.Invalid("model is not running")
 	}
 	if err := c.roster.Dismiss(r.Context(), &m.turns); err != nil {
 		return unavailable(err)
@@ -181,7 +200,7 @@ func (s *Server) props(c *catalog, reply *wire.Reply, r *http.Request) error {
 // setProps changes nothing, as in llama-server, which has no property that can be set.
 func (s *Server) setProps(_ *catalog, reply *wire.Reply, _ *http.Request) error {
 	if !s.options.PostProps {
-		return wire.Unsupported("This server does not support changing global properties. Start it with `--props`")
+		return fault.New(fault.NotSupported, "This server does not support changing global properties. Start it with `--props`")
 	}
 	return reply.JSON(wire.Object{"success": true})
 }

@@ -5,10 +5,10 @@ import (
 	"simmer/server/internal/wire"
 )
 
-func stateRoutes() []route {
+func (s *Server) stateRoutes() []route {
 	return []route{
-		{method: "POST", paths: []string{"/slots/{id}"}, handle: native.SlotAction, errors: wire.LlamaError},
-		{method: "GET", paths: []string{"/lora-adapters"}, handle: native.Adapters, errors: wire.LlamaError},
-		{method: "POST", paths: []string{"/lora-adapters"}, handle: native.SetAdapters, errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/slots/{id}"}, serve: withSavedSlots(native.SlotAction), errors: wire.LlamaError},
+		{method: "GET", paths: []string{"/lora-adapters"}, serve: withLoRA(native.Adapters), errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/lora-adapters"}, serve: withLoRA(native.SetAdapters), errors: wire.LlamaError, guard: s.guardControls},
 	}
 }

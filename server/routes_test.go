@@ -99,7 +99,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestLeavingFreesTheSlot(t *testing.T) {
-	c := serve(t, "dense", func(s *setup) { s.context.Size, s.context.Sequences = 100_000, 1 })
+	c := serve(t, "dense", func(s *setup) { s.context.Size, s.context.Slots = 100_000, 1 })
 	prompt := c.Text(1, 300)
 	for range c.Stream("/completion", object{"prompt": prompt, "stream": true}) {
 		require.True(t, c.Call("/slots", nil).Get("0.is_processing").Bool())

@@ -11,7 +11,8 @@ import (
 	"sync/atomic"
 
 	"simmer/server/internal/explain"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/inflight"
+	"simmer/server/internal/responses"
 	"simmer/server/internal/resume"
 )
 
@@ -21,7 +22,7 @@ type Options struct {
 	APIKeys []string
 	// SharedCache makes all keys one tenant.
 	SharedCache bool
-	// AllowedHosts are public names under which a server without keys shows prompts.
+	// AllowedHosts are public names under which a server without keys treats clients as its own, and not as guests.
 	AllowedHosts []string
 	CORS         CORS
 	// MaxRequests is the most requests that run or wait at once; 0 takes the default.
@@ -50,6 +51,8 @@ type Server struct {
 	options      Options
 	router       http.Handler
 	explanations explain.Log
+	admission    admission
+	responses    *responses.API
 	metrics      *metrics
 	catalog      atomic.Pointer[catalog]
 	// shelf is set before a catalog of several models.
@@ -59,14 +62,16 @@ type Server struct {
 	// open ends when the server begins to shut down.
 	open  context.Context
 	drain context.CancelFunc
-	// retained holds an *infer.Retained for each model's name: what its clients set, which outlives an unload.
+	// retained holds a *retained for each model's name, file and adapters.
 	retained sync.Map
 }
 
 // New returns a server without a model.
 func New(options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.Default())
-	s := &Server{options: options, metrics: newMetrics(), streams: resume.New()}
+	s := &Server{options: options, metrics: newMetrics(), streams: resume.New(), responses: responses.New()}
+	s.admission.maxRequests = int64(cmp.Or(options.MaxRequests, defaultMaxRequests))
+	s.admission.budget = inflight.NewBudget(inflight.DefaultLimits)
 	s.open, s.drain = context.WithCancel(context.Background())
 	s.explanations.OnEntry = s.record
 	s.router = s.routes()
@@ -82,7 +87,7 @@ func (s *Server) Drain() { s.drain() }
 // SetModel starts serving a model, under any name. The model and its scheduler remain the caller's.
 func (s *Server) SetModel(m Model) error { return s.setModel(m, m.Scheduler) }
 
-func (s *Server) setModel(m Model, scheduler infer.Scheduler) error {
+func (s *Server) setModel(m Model, scheduler scheduler) error {
 	only := &served{server: s}
 	only.turns.Load = func(context.Context) error { return only.attach(m, scheduler) }
 	only.turns.Changed = only.announce
@@ -93,8 +98,8 @@ func (s *Server) setModel(m Model, scheduler infer.Scheduler) error {
 // Wait returns once the work that follows finished requests no longer uses a model.
 func (s *Server) Wait() {
 	for _, m := range s.catalog.Load().all() {
-		if backend := m.current(); backend != nil {
-			backend.Wait()
+		if b := m.current(); b != nil {
+			b.chatter.Wait()
 		}
 	}
 	s.explanations.Wait()

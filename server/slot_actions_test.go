@@ -99,6 +99,26 @@ func TestABadSlotFileIsRefusedAndTheSlotKept(t *testing.T) {
 	require.Equal(t, good, again)
 }
 
+func TestSavingReplacesOnlyASavedSlot(t *testing.T) {
+	dir := t.TempDir()
+	c := serve(t, "dense", withSlotDir(dir))
+	for content, want := range map[string]int{
+		"some notes of mine": http.StatusBadRequest, "hi": http.StatusBadRequest,
+		"": http.StatusOK, "SIMS damaged": http.StatusOK, string(llamaServersFile(t, 7, 8)): http.StatusOK,
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "taken"), []byte(content), 0o600))
+		status, _ := c.Try("/slots/0?action=save", file("taken"))
+		require.Equal(t, want, status, content)
+		after, err := os.ReadFile(filepath.Join(dir, "taken"))
+		require.NoError(t, err)
+		require.Equal(t, want != http.StatusOK, string(after) == content)
+	}
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "folder"), 0o700))
+	status, reply := c.Try("/slots/0?action=save", file("folder"))
+	require.Equal(t, http.StatusBadRequest, status)
+	require.Contains(t, reply.Get("error.message").String(), "not a saved slot")
+}
+
 // llamaServersFile has a list of words, and then bytes that stand for the engine's state.
 func llamaServersFile(t *testing.T, words ...int32) []byte {
 	data, err := binary.Append([]byte("qsgg"), binary.LittleEndian, slices.Concat([]int32{4, int32(len(words))}, words))

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"simmer/server/internal/infer"
 	"simmer/server/internal/native"
 	"simmer/server/internal/roster"
 	"simmer/server/internal/wire"
@@ -17,7 +16,7 @@ import (
 type Source struct {
 	// Names choose the model among several.
 	Names []string
-	// Tags, Args and Images describe it in /models, which needs no API key, before it is loaded.
+	// Tags, Args and Images describe it in /models before it is loaded. Only Args need an API key there.
 	Tags, Args []string
 	Images     bool
 	// Origin is where the model was found. Only one from FromCache can be deleted.
@@ -77,7 +76,7 @@ type served struct {
 
 	mu sync.Mutex
 	// backend is nil while the model is not in memory. Only a request that holds the model may reach the engine through it.
-	backend *infer.Backend
+	backend *backend
 	// description is nil until the first load.
 	description *description
 	// hidden and sidecars are the Source's at the latest reload, since they change without a change to the model.
@@ -116,6 +115,9 @@ func (m *served) load(ctx context.Context) error {
 		free()
 		return m.report(err)
 	}
+	if described := m.current().model; described.Generates() {
+		m.server.options.Log.Info("tool calls are "+described.CallOrigin().Summary, "model", described.Name())
+	}
 	m.scheduler, m.free = model.Scheduler, free
 	return nil
 }
@@ -128,12 +130,12 @@ func (m *served) report(err error) error {
 	return err
 }
 
-func (m *served) attach(model Model, scheduler infer.Scheduler) error {
+func (m *served) attach(model Model, scheduler scheduler) error {
 	b, err := m.server.newBackend(model, scheduler)
 	if err != nil {
 		return err
 	}
-	described := &description{native.List(b), native.Properties(b)}
+	described := b.description()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.backend, m.description = b, described
@@ -142,23 +144,23 @@ func (m *served) attach(model Model, scheduler infer.Scheduler) error {
 
 func (m *served) unload(ctx context.Context) {
 	b, log := m.current(), m.server.options.Log
-	b.Wait()
+	b.chatter.Wait()
 	m.server.explanations.Wait()
 	if err := m.scheduler.Close(ctx); err != nil {
-		log.Warn("the cache was not all written", "model", b.Name(), "cause", err)
+		log.Warn("the cache was not all written", "model", b.model.Name(), "cause", err)
 		if errors.Is(err, slots.ErrStuck) {
 			return
 		}
 	}
 	m.mu.Lock()
-	m.backend, m.past = nil, retire(addCounters(b.Stats(), m.past))
+	m.backend, m.past = nil, retire(addCounters(b.stats(), m.past))
 	m.mu.Unlock()
 	m.free()
 	m.scheduler, m.free = nil, nil
-	log.Info("unloaded " + b.Name())
+	log.Info("unloaded " + b.model.Name())
 }
 
-func (m *served) current() *infer.Backend {
+func (m *served) current() *backend {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.backend

@@ -18,6 +18,7 @@ func TestFieldsThatCannotBeObeyedAreRefused(t *testing.T) {
 		{chatRoute, "modalities", []string{"text", "audio"}, []string{"text"}},
 		{"/v1/completions", "echo", true, false},
 		{"/v1/completions", "best_of", 2, 1},
+		{"/v1/completions", "suffix", "):", ""},
 		{claudeRoute, "thread", object{"type": "continue", "previous_message_id": "msg_1"}, object{"type": "create"}},
 		{claudeRoute, "compaction", object{"type": "summarize"}, nil},
 	} {

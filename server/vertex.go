@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/sjson"
 	"golang.org/x/sync/errgroup"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
 	"simmer/server/internal/wire"
 )
 
@@ -26,18 +26,18 @@ const (
 // vertexRoutes are those of a custom container on Google's Vertex AI.
 func (s *Server) vertexRoutes() (routes []route) {
 	if path := s.options.PredictRoute; path != "" {
-		routes = append(routes, route{method: "POST", paths: []string{path}, handle: s.predictor(), errors: wire.LlamaError, modelless: true})
+		routes = append(routes, route{method: "POST", paths: []string{path}, handle: s.predictor(), errors: wire.LlamaError})
 	}
 	if path := s.options.HealthRoute; path != "" {
-		routes = append(routes, route{method: "GET", paths: []string{path}, handle: s.withCatalog(health), errors: wire.LlamaError, public: true, modelless: true})
+		routes = append(routes, route{method: "GET", paths: []string{path}, handle: s.withCatalog(health), errors: wire.LlamaError, public: true})
 	}
 	return routes
 }
 
 // predictor answers each instance through the route that its @requestFormat names. A failure is that instance's prediction.
-func (s *Server) predictor() func(*infer.Backend, *wire.Reply, *http.Request) error {
+func (s *Server) predictor() handler {
 	paths := predictionPaths()
-	return func(_ *infer.Backend, reply *wire.Reply, r *http.Request) error {
+	return func(reply *wire.Reply, r *http.Request) error {
 		var q struct {
 			Instances []jsontext.Value `json:"instances"`
 		}
@@ -45,7 +45,7 @@ func (s *Server) predictor() func(*infer.Backend, *wire.Reply, *http.Request) er
 			return err
 		}
 		if q.Instances == nil || len(q.Instances) > maxInstances {
-			return wire.Invalid("instances must be an array of at most %d requests", maxInstances)
+			return fault.Invalid("instances must be an array of at most %d requests", maxInstances)
 		}
 		predictions := make([]jsontext.Value, len(q.Instances))
 		var size atomic.Int64
@@ -55,7 +55,7 @@ func (s *Server) predictor() func(*infer.Backend, *wire.Reply, *http.Request) er
 			group.Go(func() error {
 				predictions[i] = s.predict(paths, instance, r.Clone(ctx))
 				if size.Add(int64(len(predictions[i]))) > wire.MaxBodyBytes {
-					return wire.Invalid("the predictions would be over %d MiB: send fewer instances", wire.MaxBodyBytes>>20)
+					return fault.Invalid("the predictions would be over %d MiB: send fewer instances", wire.MaxBodyBytes>>20)
 				}
 				return nil
 			})
@@ -70,7 +70,7 @@ func (s *Server) predictor() func(*infer.Backend, *wire.Reply, *http.Request) er
 // predictionPaths has the routes that ask a model something, by path and by name: chatCompletions is /v1/chat/completions.
 func predictionPaths() map[string]string {
 	paths := map[string]string{}
-	for _, route := range slices.Concat(generationRoutes(), embeddingRoutes()) {
+	for _, route := range slices.Concat(generationRoutes(nil), embeddingRoutes()) {
 		for _, path := range route.paths {
 			if route.method != http.MethodPost {
 				continue
@@ -97,7 +97,7 @@ func (s *Server) predict(paths map[string]string, instance jsontext.Value, r *ht
 	}
 	path, known := paths[gjson.GetBytes(instance, gjson.Escape("@requestFormat")).Str]
 	if !known {
-		return failure(wire.Invalid("an instance must be an object whose @requestFormat names a route, such as chatCompletions"))
+		return failure(fault.Invalid("an instance must be an object whose @requestFormat names a route, such as chatCompletions"))
 	}
 	body, err := sjson.SetBytes(instance, "stream", false)
 	if err != nil {
@@ -108,7 +108,7 @@ func (s *Server) predict(paths map[string]string, instance jsontext.Value, r *ht
 	answer := &buffered{header: http.Header{}}
 	s.router.ServeHTTP(answer, r)
 	if !strings.HasPrefix(answer.header.Get("Content-Type"), "application/json") {
-		return failure(wire.Invalid("an instance cannot be streamed"))
+		return failure(fault.Invalid("an instance cannot be streamed"))
 	}
 	return answer.Bytes()
 }

@@ -30,7 +30,7 @@ func TestIdleWorkYieldsAndResumes(t *testing.T) {
 
 func TestIdleWorkForAForgottenPromptIsDropped(t *testing.T) {
 	fake := newFake("dense", 8192)
-	fake.shape.Sequences = 1
+	fake.withSequences(1)
 	r := newRig(t, fake, Options{})
 	first, second := turns(words(1, 1000)), turns(words(2, 1000))
 	r.ask(first)
@@ -57,7 +57,7 @@ func TestIdleWorkDoesNotDisplaceALaterTurn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testkit.EachKind(t, func(t *testing.T, kind string) {
 				fake := newFake(kind, room.cells)
-				fake.shape.Sequences = room.slots
+				fake.withSequences(room.slots)
 				r := newRig(t, fake, Options{})
 				question, quoted := words(1, 1000), words(5, 100)
 				r.ask(turns(question))
@@ -76,7 +76,7 @@ func TestIdleWorkDoesNotDisplaceALaterTurn(t *testing.T) {
 
 func TestIdleWorkGoesOnInItsOwnShiftedSlot(t *testing.T) {
 	fake := newFake("dense", 8192)
-	fake.shape.Sequences = 2
+	fake.withSequences(2)
 	r := newRig(t, fake, Options{RAMBytes: roomy})
 	inChunks := func(messages ...[]llama.Token) Request {
 		request := turns(messages...)
@@ -100,7 +100,7 @@ func TestIdleWorkGoesOnInItsOwnShiftedSlot(t *testing.T) {
 
 func TestRecomputingForAnotherEngineResumesAfterARequest(t *testing.T) {
 	fake := newFake("dense", 8192)
-	fake.shape.Sequences = 1
+	fake.withSequences(1)
 	r := newRig(t, fake, onDisk(t, 0, roomy))
 	r.ask(conversation(1))
 	var next func() []llama.Span

@@ -24,23 +24,17 @@ func (s *Scheduler) Embed(ctx context.Context, inputs [][]llama.Token, adapters 
 	embeddings := make([]llama.Embedding, 0, len(inputs))
 	for len(embeddings) < len(inputs) {
 		rest := inputs[len(embeddings):]
-		err := s.between(ctx, func() error {
-			s.publish()
-			// The engine would find that out only after computing the chunks that fit.
-			if held := s.Stats().PoolTokens; held > 0 && held+len(rest[0]) > s.shape.PoolSize {
-				return llama.ErrNoRoom
-			}
+		// The engine would find that it lacks room only after computing the chunks that fit.
+		err := s.runTask(ctx, len(rest[0]), nil, func() (inputs, tokens int, err error) {
 			if err := s.engine.Adapt(adapters); err != nil {
-				return err
+				return 0, 0, err
 			}
 			more, err := s.engine.(embedder).Embed(ctx, rest)
 			embeddings = append(embeddings, more...)
-			s.counters.Batches += min(len(more), 1)
-			s.counters.BatchSlots += len(more)
 			for _, input := range rest[:len(more)] {
-				s.counters.PromptTokens += len(input)
+				tokens += len(input)
 			}
-			return err
+			return len(more), tokens, err
 		})
 		if err != nil {
 			return nil, err
@@ -51,14 +45,14 @@ func (s *Scheduler) Embed(ctx context.Context, inputs [][]llama.Token, adapters 
 
 // EmbedWithImages is Embed for one input that has images.
 func (s *Scheduler) EmbedWithImages(ctx context.Context, input []llama.Token, images []llama.PlacedImage, adapters []llama.ScaledAdapter) (embedding llama.Embedding, err error) {
-	err = s.between(ctx, func() (err error) {
+	err = s.runTask(ctx, len(input), nil, func() (inputs, tokens int, err error) {
 		if err := s.engine.Adapt(adapters); err != nil {
-			return err
+			return 0, 0, err
 		}
-		if embedding, err = s.engine.(embedder).EmbedWithImages(ctx, input, images); err == nil {
-			s.counters.PromptTokens += len(input)
+		if embedding, err = s.engine.(embedder).EmbedWithImages(ctx, input, images); err != nil {
+			return 0, 0, err
 		}
-		return err
+		return 1, len(input), nil
 	})
 	return embedding, err
 }

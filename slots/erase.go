@@ -2,30 +2,46 @@ package slots
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"fmt"
+	"time"
 
+	"simmer/llama"
+	"simmer/slots/internal/cache"
 	"simmer/slots/internal/prefix"
-	"simmer/slots/internal/tiers"
 )
 
-// Erase removes the state of every prompt that begins with the request's, and what only those needed. Running requests keep theirs.
-func (s *Scheduler) Erase(ctx context.Context, request Request) error {
-	key := tiers.Key{Namespace: request.scope(), Tokens: request.Prompt}
-	erased := func(namespace string, tokens []int32) bool {
-		return namespace == key.Namespace && prefix.Common(tokens, key.Tokens) == len(key.Tokens)
-	}
-	return s.between(ctx, func() error {
-		s.preemptBackground()
-		s.background = slices.DeleteFunc(s.background, func(j *job) bool { return erased(j.Namespace, j.Prompt) })
-		for _, slot := range s.pool {
-			if slot.job == nil && erased(slot.namespace, slot.tokens) {
-				s.clear(slot)
-			}
-			if slot.drafts.namespace == key.Namespace {
-				s.forgetDrafts(slot)
-			}
+// Conversation picks prompts, with their replies, by their tokens.
+type Conversation = prefix.Conversation
+
+// Erase removes a conversation's tokens and state from the pool and every tier, under any adapters, but for the
+// prefixes that others share. It returns once they are gone. A request that is running or waiting stores its own again.
+func (s *Scheduler) Erase(ctx context.Context, namespace string, conversation Conversation) error {
+	erased := cache.Conversation{Namespace: namespace, Conversation: conversation}
+	// A client that leaves must not leave the work half done.
+	uninterrupted := context.WithoutCancel(ctx)
+	leavePool := func(ctx context.Context) error {
+		forget := func(l *loop) {
+			l.world.Forget(erased.Holds, time.Now())
+			l.cache.ForgetOutdated(erased)
+			l.drafts.Forget(func(_ int, namespace string) bool { return erased.In(namespace) })
 		}
-		s.cache.Erase(key)
-		return nil
+		// The engine follows before the next task.
+		return s.runTask(ctx, 0, forget, func() (int, int, error) { return 0, 0, nil })
+	}
+	if err := leavePool(ctx); err != nil {
+		return err
+	}
+	err := s.cache.Erase(ctx, erased, func(block []byte, end int) (shorter []byte, err error) {
+		err = s.runTask(uninterrupted, 0, nil, func() (_, _ int, err error) {
+			if shorter, err = s.engine.Shorten(block, end, func(size int) ([]byte, error) { return make([]byte, size), nil }); err != nil {
+				// The engine does not say why it refuses state.
+				err = fmt.Errorf("%w, or else %w", llama.ErrNoRoom, err)
+			}
+			return 0, 0, err
+		})
+		return shorter, err
 	})
+	// Idle work may have taken the conversation from the folder meanwhile.
+	return errors.Join(err, leavePool(uninterrupted))
 }

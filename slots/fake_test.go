@@ -46,7 +46,7 @@ const (
 
 func newFake(kind string, poolSize int) *fakeEngine {
 	shape := llama.Shape{
-		PoolSize: poolSize, SequenceSize: poolSize, Sequences: 4, BatchSize: 128,
+		PoolSize: poolSize, SequenceSize: poolSize, Slots: 4, Sequences: 4, BatchSize: 128, Sliced: true,
 		Recurrent: kind == "hybrid", CanShift: kind == "dense", Layout: "fake", Format: "fake 1",
 	}
 	if kind == "swa" {
@@ -135,7 +135,7 @@ func (f *fakeEngine) Decode(spans []llama.Span) error {
 }
 
 func (f *fakeEngine) Settle(seq, n int) (int, error) {
-	if !f.Resumable(seq, n) {
+	if _, has := f.seqs[seq].partial[n]; !has && f.shape.NeedsCheckpoints() {
 		f.seqs[seq] = f.undo[seq]
 		return len(f.seqs[seq].cells), nil
 	}
@@ -166,9 +166,17 @@ func (f *fakeEngine) extend(seq *fakeSeq, tokens []llama.Token) []float32 {
 // cold returns the logits of tokens without any cache.
 func (f *fakeEngine) cold(tokens []llama.Token) []float32 { return f.extend(&fakeSeq{}, tokens) }
 
-func (f *fakeEngine) Resumable(seq, n int) bool {
-	_, has := f.seqs[seq].partial[n]
-	return has || n == 0 || !f.shape.NeedsCheckpoints()
+func (f *fakeEngine) ResumableRange(seq int) (from, to int) {
+	if positions := slices.Collect(maps.Keys(f.seqs[seq].partial)); len(positions) > 0 {
+		return slices.Min(positions), slices.Max(positions)
+	}
+	return 0, 0
+}
+
+// withSequences changes how many there are, and as many slots at most.
+func (f *fakeEngine) withSequences(n int) *fakeEngine {
+	f.shape.Slots, f.shape.Sequences, f.seqs = min(f.shape.Slots, n), n, make([]fakeSeq, n)
+	return f
 }
 
 func (f *fakeEngine) Truncate(seq, n int) error { return f.Fork(seq, seq, n) }
@@ -230,6 +238,12 @@ func (f *fakeEngine) Export(seq, from, to int, allocate llama.Allocator) ([]byte
 		binary.LittleEndian.PutUint64(data[i*fakeCellBytes:], *cell)
 	}
 	return data, nil
+}
+
+func (f *fakeEngine) Shorten(block []byte, end int, allocate llama.Allocator) ([]byte, error) {
+	data, err := allocate((end - int(binary.LittleEndian.Uint64(block[8:]))) * fakeCellBytes)
+	copy(data, block)
+	return data, err
 }
 
 func (f *fakeEngine) Import(seq, from, to int, block []byte) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"simmer/llama"
+	"simmer/slots/internal/pool"
 )
 
 func reportingTo(lost chan error, options Options) Options {
@@ -64,33 +65,25 @@ func TestStateThatGivesNoNumbersIsNeitherSampledNorKept(t *testing.T) {
 	reply := &script{reply: []llama.Token{1}}
 	for range 2 {
 		result, err := s.Run(t.Context(), conversation(1), reply)
-		require.ErrorIs(t, err, errNotFinite)
+		require.ErrorIs(t, err, pool.ErrNotFinite)
 		require.Zero(t, result.Cached)
 	}
 	require.Empty(t, reply.logits)
 	require.NoError(t, s.Close(t.Context()))
 }
 
-func TestAnEmptiedPoolIsNotCongested(t *testing.T) {
-	r := newRig(t, newFake("dense", 8192), Options{})
-	r.stop()
-	r.congested = true
-	r.purge(nil)
-	require.False(t, r.congested, "or its requests would resume one at a time")
-}
-
-func TestAnErrandDoesNotWaitForAnEndlessReply(t *testing.T) {
+func TestATaskDoesNotWaitForAnEndlessReply(t *testing.T) {
 	r := newRig(t, newFake("hybrid", 1024), Options{RAMBytes: roomy})
 	request := turns(words(1, 900))
 	request.Shift = &Shift{}
 	ctx, leave := context.WithCancel(t.Context())
 	done := r.send(ctx, request, &script{reply: words(2, 1<<22)})
 	r.waitFor(func(s Stats) bool { return s.GeneratedTokens > 0 })
-	require.NoError(t, r.between(t.Context(), func() error {
+	require.NoError(t, r.runTask(t.Context(), 0, nil, func() (int, int, error) {
 		if r.fake.free() < 1000 {
-			return llama.ErrNoRoom
+			return 0, 0, llama.ErrNoRoom
 		}
-		return nil
+		return 1, 1, nil
 	}))
 	generated := r.Stats().GeneratedTokens
 	r.waitFor(func(s Stats) bool { return s.GeneratedTokens > generated })

@@ -14,7 +14,10 @@ import (
 
 	"simmer/internal/testkit"
 	"simmer/llama"
+	"simmer/slots/internal/pool"
 )
+
+type engine = pool.Engine
 
 // script generates given tokens, and keeps the logits that it was shown.
 type script struct {
@@ -49,7 +52,7 @@ func onDisk(t *testing.T, ram, disk int64) Options {
 	dir := t.TempDir()
 	model := filepath.Join(dir, "model.gguf")
 	require.NoError(t, os.WriteFile(model, []byte("weights"), 0o600))
-	files, err := StatModel([]string{model})
+	files, err := OpenModel([]string{model})
 	require.NoError(t, err)
 	return Options{RAMBytes: ram, DiskBytes: disk, Dir: dir, Model: files}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -170,7 +171,7 @@ func TestRandomHistoriesOnAFakeEngine(t *testing.T) {
 			t.Run(fmt.Sprintf("ram=%d,disk=%d,pool=%d", ram, disk, poolSize), func(t *testing.T) {
 				h := history{
 					t: t, random: testkit.Rand(seed), options: onDisk(t, ram, disk), longest: 1400,
-					newEngine: func() engine { return newFake(kind, poolSize) }, cold: newFake(kind, poolSize).cold,
+					newEngine: func() engine { return newFake(kind, poolSize).withSequences([]int{4, 12}[seed%2]) }, cold: newFake(kind, poolSize).cold,
 				}
 				h.run(testkit.Size(15, 30))
 				require.Zero(t, h.worst)
@@ -186,7 +187,12 @@ func realHistory(t *testing.T, name string, contextOptions llama.ContextOptions,
 	require.NoError(t, err)
 	t.Cleanup(model.Close)
 	kvType := contextOptions.KeyType
-	contextOptions.Size, contextOptions.BatchSize, contextOptions.Threads, contextOptions.ValueType = 1024, 128, 1, kvType
+	stretch := 1
+	if testkit.Shaped() {
+		stretch = 3 // to pass a real window of 1,024 tokens
+	}
+	contextOptions.Size, contextOptions.BatchSize, contextOptions.Threads, contextOptions.ValueType = 1024*stretch, 128, 1, kvType
+	contextOptions.Slots, contextOptions.Sequences = 4, 6
 	if kvType == "f32" {
 		contextOptions.FlashAttention = "off" // it would round to f16
 	}
@@ -199,7 +205,7 @@ func realHistory(t *testing.T, name string, contextOptions llama.ContextOptions,
 	reference := newContext()
 	require.NoError(t, reference.Warm())
 	h := &history{
-		t: t, random: testkit.Rand(seed), options: options, longest: 600,
+		t: t, random: testkit.Rand(seed), options: options, longest: 600 * stretch,
 		newEngine: func() engine { return wrap(newContext()) },
 		cold: func(tokens []llama.Token) []float32 {
 			reference.Clear(0)
@@ -246,6 +252,22 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 	})
 }
 
+func TestRandomHistoriesOnRealShapesEqualColdRuns(t *testing.T) {
+	if !testkit.Shaped() {
+		t.Skip("make test-gpu runs it")
+	}
+	testkit.EachKind(t, func(t *testing.T, kind string) {
+		// RAM holds about one conversation, so that the disk is used too.
+		ram := map[string]int64{"dense": 256 << 20, "swa": 768 << 20, "hybrid": 256 << 20}[kind]
+		if model, err := os.Stat(testkit.Model(t, kind)); err == nil && model.Size() < 1<<30 {
+			ram = 12 << 20
+		}
+		h := realHistory(t, kind, llama.ContextOptions{KeyType: "f16"}, 0, onDisk(t, ram, 16*ram), func(e engine) engine { return e })
+		require.Less(t, h.worst, testkit.Tolerance)
+		require.Positive(t, min(h.counters.FromPool, h.counters.FromRAM, h.counters.FromDisk), "a tier went untested")
+	})
+}
+
 func TestRandomHistoriesOfWholeSequencesEqualColdRuns(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		if kind != "swa" && !testkit.Full() {
@@ -261,24 +283,48 @@ func TestRandomHistoriesOfWholeSequencesEqualColdRuns(t *testing.T) {
 // forgetful leaves out every checkpoint's restore, and hides that from the scheduler's own check.
 type forgetful struct {
 	engine
-	skipped bool
+	// claimed is where each sequence is said to resume, the next time that is asked.
+	claimed map[int]int
+	ends    map[int]int
 }
 
-func (f *forgetful) Restore(int, []byte) error {
-	f.skipped = true
+func (f *forgetful) Rewind(seq, n int) error {
+	f.ends[seq] = n
+	return f.engine.Rewind(seq, n)
+}
+
+func (f *forgetful) Fork(src, dst, n int) error {
+	f.ends[dst] = n
+	return f.engine.Fork(src, dst, n)
+}
+
+func (f *forgetful) Truncate(seq, n int) error {
+	f.ends[seq] = n
+	return f.engine.Truncate(seq, n)
+}
+
+func (f *forgetful) Import(seq, from, to int, block []byte) error {
+	f.ends[seq] = to
+	return f.engine.Import(seq, from, to, block)
+}
+
+func (f *forgetful) Restore(seq int, _ []byte) error {
+	f.claimed[seq] = f.ends[seq]
 	return nil
 }
 
-func (f *forgetful) Resumable(seq, n int) bool {
-	skipped := f.skipped
-	f.skipped = false
-	return skipped || f.engine.Resumable(seq, n)
+func (f *forgetful) ResumableRange(seq int) (from, to int) {
+	if pos, isClaimed := f.claimed[seq]; isClaimed {
+		delete(f.claimed, seq)
+		return pos, pos
+	}
+	return f.engine.ResumableRange(seq)
 }
 
 func TestRandomHistoriesNoticeAMissingRestore(t *testing.T) {
 	for _, kind := range []string{"swa", "hybrid"} {
 		t.Run(kind, func(t *testing.T) {
-			h := realHistory(t, kind+"-wide", llama.ContextOptions{KeyType: "f16"}, 0, onDisk(t, roomy, 0), func(e engine) engine { return &forgetful{engine: e} })
+			h := realHistory(t, kind+"-wide", llama.ContextOptions{KeyType: "f16"}, 0, onDisk(t, roomy, 0), func(e engine) engine { return &forgetful{e, map[int]int{}, map[int]int{}} })
 			require.Greater(t, h.worst, testkit.Tolerance)
 		})
 	}

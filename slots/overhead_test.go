@@ -21,12 +21,12 @@ import (
 func BenchmarkCacheOverhead(b *testing.B) {
 	const rounds, promptTokens, replyTokens = 9, 450, 16
 	path := testkit.Model(b, "trained")
-	files, err := slots.StatModel([]string{path})
+	files, err := slots.OpenModel([]string{path})
 	require.NoError(b, err)
 	model, err := llama.Load(path, llama.ModelOptions{})
 	require.NoError(b, err)
 	defer model.Close()
-	code, err := os.ReadFile(testkit.Path(b, "slots/scheduler.go"))
+	code, err := os.ReadFile(testkit.Path(b, "slots/internal/prefix/tree.go"))
 	require.NoError(b, err)
 
 	for name, cached := range map[string]bool{"cached": true, "bare": false} {

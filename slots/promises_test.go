@@ -81,7 +81,7 @@ func TestPromisedCacheFolders(t *testing.T) {
 				r := open(t, "fake 2")
 				const distinctTokens = 601 + 101 + 301
 				r.waitFor(func(Stats) bool {
-					stored, err := ListStored(r.options.Dir)
+					stored, err := ListStored(r.options.Dir, Selection{})
 					return err == nil && slices.ContainsFunc(stored, func(s Stored) bool { return s.Engine == "fake 2" && s.Tokens >= distinctTokens })
 				})
 				r.settle()

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strconv"
 	"strings"
 	"sync"
@@ -44,12 +45,16 @@ func newBucket(t *testing.T) *bucket {
 
 func (b *bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	key, isObject := strings.CutPrefix(r.URL.Path, bucketPath)
-	if !isObject || r.URL.RawQuery != "" {
-		b.t.Errorf("only objects may be read and written, not %s", r.URL)
+	isList := r.Method == http.MethodGet && r.URL.Query().Has("list-type")
+	if !isList && (!isObject || r.URL.RawQuery != "") {
+		b.t.Errorf("only objects may be listed, read, written and deleted, not %s", r.URL)
 		return
 	}
 	body, err := io.ReadAll(r.Body)
-	kind := r.Method + " " + strings.Split(key, "/")[1]
+	kind := "LIST"
+	if !isList {
+		kind = r.Method + " " + strings.Split(key, "/")[1]
+	}
 	b.mu.Lock()
 	b.requests[kind]++
 	fault := b.fault
@@ -59,12 +64,29 @@ func (b *bucket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil || fault != nil && fault(kind, w, r):
 	case r.Method == http.MethodPut:
 		b.edit(func(objects map[string][]byte) { objects[key] = body })
+	case r.Method == http.MethodDelete:
+		b.edit(func(objects map[string][]byte) { delete(objects, key) })
+		w.WriteHeader(http.StatusNoContent)
+	case isList:
+		b.list(w, r.URL.Query().Get("prefix"))
 	case found:
 		objectHeaders(w, len(object))
 		_, _ = w.Write(object)
 	default:
 		refuse(w, http.StatusNotFound, "NoSuchKey")
 	}
+}
+
+func (b *bucket) list(w io.Writer, prefix string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, _ = io.WriteString(w, "<ListBucketResult>")
+	for key, object := range b.objects {
+		if key = path.Base(bucketPath) + "/" + key; strings.HasPrefix(key, prefix) {
+			_, _ = fmt.Fprintf(w, "<Contents><Key>%s</Key><Size>%d</Size></Contents>", key, len(object))
+		}
+	}
+	_, _ = io.WriteString(w, "</ListBucketResult>")
 }
 
 func objectHeaders(w http.ResponseWriter, size int) {

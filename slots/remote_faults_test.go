@@ -44,7 +44,7 @@ func TestDamageInTheStoreIsRecomputedAndRepaired(t *testing.T) {
 				r := b.replica("hybrid")
 				if cached := r.ask(request).Cached; kind == "items" {
 					require.Zero(t, cached)
-					require.NotZero(t, r.Stats().RemoteErrors)
+					require.Equal(t, 1, r.Stats().RemoteErrors)
 				}
 				r.stop()
 				require.NotContains(t, r.log.String(), "cannot")
@@ -69,7 +69,7 @@ func TestEditedPagesGiveNoWrongAnswer(t *testing.T) {
 	b.seed("hybrid", turns(words(1, 300), words(2, 100), words(3, 50)), request)
 	sound := maps.Clone(b.objects)
 	pieces := []string{"0", "1", "2", "9", "-", "-1", "512", "9223372036854775807", `,"shared":300`, `,"rest":[1]`, `{"pos":0},`, `{"parent":1,"pos":5,"bytes":1},`}
-	for seed := range uint64(60) {
+	for seed := range uint64(150) {
 		b.edit(func(objects map[string][]byte) {
 			maps.Copy(objects, sound)
 			for _, key := range keysOf(sound, "index") {
@@ -175,30 +175,13 @@ func TestAServerStartsAndStopsWithoutItsStore(t *testing.T) {
 	require.Equal(t, TierDisk, r.restart(nil).ask(turns(words(1, 600))).Tier)
 }
 
-func TestWhatIsErasedDuringItsUploadIsNotListed(t *testing.T) {
-	b, request := newBucket(t), turns(words(1, 400))
-	r := b.replica("dense")
-	sent, erased := make(chan bool, 1), make(chan bool)
-	b.fail("PUT items", func(http.ResponseWriter, *http.Request) {
-		sent <- true
-		<-erased
-	})
-	r.ask(request)
-	<-sent
-	err := r.Erase(t.Context(), request)
-	close(erased)
-	require.NoError(t, err)
-	r.settle()
-	require.Zero(t, b.count()["PUT index"])
-}
-
 func TestRequestsThatArriveDuringAFetchDoNotWaitForIt(t *testing.T) {
 	system := words(2, 100)
 	b, stored := newBucket(t), turns(system, words(1, 600))
 	b.seed("dense", stored)
 	r := b.replica("dense")
 	// A restore may take as long as the last batch did.
-	r.fake.onDecode(func([]llama.Span) error { time.Sleep(remote.Patience + time.Second/2); return nil })
+	r.fake.onDecode(func([]llama.Span) error { time.Sleep(remote.Timeout + time.Second/2); return nil })
 	r.ask(turns(system))
 	r.settle()
 	r.fake.onDecode(nil)

@@ -59,7 +59,7 @@ func TestForksAcrossReplicas(t *testing.T) {
 			r.settle()
 			if request := turns(history...); len(request.Prompt) > remote.Stride {
 				fresh := b.replica(kind)
-				require.GreaterOrEqual(t, fresh.ask(request).Cached, len(request.Prompt)-1-checkpointSlack, "request %d", i)
+				require.GreaterOrEqual(t, fresh.ask(request).Cached, len(request.Prompt)-1-16, "request %d", i)
 				fresh.stop()
 			}
 		}
@@ -119,7 +119,7 @@ func TestReplicasThatDifferShareNothing(t *testing.T) {
 			model := filepath.Join(o.Dir, "tuned.gguf")
 			require.NoError(t, os.WriteFile(model, []byte("weighty"), 0o600))
 			var err error
-			o.Model, err = StatModel([]string{model})
+			o.Model, err = OpenModel([]string{model})
 			require.NoError(t, err)
 		},
 	} {
@@ -153,6 +153,6 @@ func TestErasedStateIsNotFetchedBack(t *testing.T) {
 	r := b.replica("hybrid")
 	require.Equal(t, 1000, r.ask(request).Cached)
 	r.settle()
-	require.NoError(t, r.Erase(t.Context(), Request{Prompt: request.Prompt[:10]}))
+	require.NoError(t, r.erase(request.Prompt[:10]))
 	require.Zero(t, r.ask(request).Cached)
 }

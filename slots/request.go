@@ -9,20 +9,18 @@ import (
 	"time"
 
 	"simmer/llama"
+	"simmer/slots/internal/plan"
+	"simmer/slots/internal/pool"
 )
-
-// ErrClosed means that the scheduler stopped before a request was done.
-var ErrClosed = errors.New("the server is shutting down")
-
-// ErrStuck means that Close gave up on an engine that is still in use, and so must not be freed.
-var ErrStuck = errors.New("the engine has not finished its batch")
 
 // Request is a prompt to bring into a slot.
 type Request struct {
 	// Namespace keeps tenants apart: state never serves another one. It is stored on disk, so it must not be a secret,
 	// and it has one line.
 	Namespace string
-	Prompt    []llama.Token
+	// Tenant is who gets a fair share of the slots and the batches, whatever its namespaces.
+	Tenant string
+	Prompt []llama.Token
 	// Images stand, ascending, where the prompt has their tokens. Such a prompt is neither shifted nor reused in chunks.
 	Images []llama.PlacedImage
 	// Marks are the positions, ascending, at which later prompts are likely to branch off.
@@ -45,129 +43,70 @@ type Request struct {
 	Note any
 }
 
-// Generator produces a reply. Its methods run on the scheduler's goroutine, so they must not block.
-type Generator interface {
-	// Begin is called once, when it is known how many tokens of the prompt are cached.
-	Begin(cached int)
-	// Next picks a token from logits, which it must not keep, and says whether another is wanted.
-	// It returns llama.NoToken to end without one.
-	Next(logits []float32) (token llama.Token, more bool, err error)
-}
-
-// Tier is where cached state came from.
-type Tier string
+// These are described where they are defined.
+type (
+	Generator = pool.Generator
+	Shift     = plan.Shift
+	Result    = plan.Result
+	Tier      = plan.Tier
+	Counters  = plan.Counters
+	SlotStats = plan.SlotStats
+)
 
 // The tiers, fastest first.
 const (
-	TierPool   Tier = "pool"
-	TierRAM    Tier = "ram"
-	TierDisk   Tier = "disk"
-	TierRemote Tier = "remote"
+	TierPool   = plan.TierPool
+	TierRAM    = plan.TierRAM
+	TierDisk   = plan.TierDisk
+	TierRemote = plan.TierRemote
 )
 
-// Result says how a request went.
-type Result struct {
-	Slot int
-	// Cached counts the tokens of the prompt that were not prefilled, and Tier is the slowest that they came from.
-	Cached int
-	Tier   Tier
-	// Stored is how many tokens had their blocks at hand. Beyond Cached, they lacked a checkpoint.
-	Stored int
-	// Computed is how many tokens the slot held at the end, and Tokens are those.
-	Computed int
-	Tokens   []llama.Token
-	// Drafted counts the guessed tokens that were decoded, and Accepted those that were right.
-	Drafted, Accepted int
-	// Truncated means that the context was full, so that generation stopped or shifted.
-	Truncated bool
-	// QueueTime runs until admission, PromptTime from there to the first token, and GenerateTime to the last.
-	QueueTime    time.Duration
-	PromptTime   time.Duration
-	GenerateTime time.Duration
-}
-
-// job is a request on its way through the scheduler.
-type job struct {
-	Request
-	ctx context.Context
-	// generator is nil for idle-time work.
-	generator Generator
-	id        int
-	// tokens is the prompt and what has been generated.
-	tokens []llama.Token
-	// extraCells is how many more cells than tokens its images take.
-	extraCells int
-	score      float64
-	// resumeLimit is the most tokens to take from the cache. A restore that cannot fit lowers it.
-	resumeLimit int
-	// awaits is a job that is prefilling this one's first awaitedTokens.
-	awaits        *job
-	awaitedTokens int
-	slot          *slot
-	// metNaN means that the job is being recomputed after a NaN, and has had no token since.
-	metNaN bool
-	// follows is the prompt that idle-time work comes after, if any.
-	follows []llama.Token
-
-	// due orders the queue.
-	due time.Time
-	// lastBatch numbers the last batch that the job was in.
-	lastBatch    int
-	generated    int
-	begun        bool
-	arrivedAt    time.Time
-	admittedAt   time.Time
-	firstTokenAt time.Time
-	result       Result
-	done         chan error
-}
-
-func newJob(ctx context.Context, request Request, generator Generator, shape llama.Shape) (*job, error) {
-	if n := len(request.Prompt); n == 0 || n >= shape.SequenceSize {
-		return nil, fmt.Errorf("a prompt has 1 to %d tokens, not %d", shape.SequenceSize-1, n)
-	}
-	extraCells, err := checkImages(request)
-	switch {
+// job checks a request, and divides it between the plan and the pool. Without a generator it is idle work.
+func (r Request) job(ctx context.Context, generator Generator, shape llama.Shape) (*plan.Job, *pool.Work, error) {
+	images, err := r.describeImages()
+	switch n := len(r.Prompt); {
+	case n == 0 || n >= shape.SequenceSize:
+		return nil, nil, fmt.Errorf("a prompt has 1 to %d tokens, not %d", shape.SequenceSize-1, n)
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case shape.EncoderOnly:
-		return nil, errors.New("the model can only embed")
-	case strings.Contains(request.Namespace, "\n"):
-		return nil, errors.New("a namespace has one line")
-	case generator != nil && llama.IsImageToken(request.Prompt[len(request.Prompt)-1]):
-		return nil, errors.New("a prompt must end in text")
-	case len(request.Images) > 0:
-		request.ReuseChunk, request.Shift = 0, nil
+		return nil, nil, errors.New("the model can only embed")
+	case strings.Contains(r.Namespace, "\n"):
+		return nil, nil, errors.New("a namespace has one line")
+	case generator != nil && llama.IsImageToken(r.Prompt[n-1]):
+		return nil, nil, errors.New("a prompt must end in text")
+	case len(images) > 0:
+		r.ReuseChunk, r.Shift = 0, nil
 	}
-	request.Namespace = request.scope()
-	// Growing copies the prompt here, and not on the scheduler's goroutine at the first token.
-	return &job{
-		Request: request, ctx: ctx, generator: generator, extraCells: extraCells, arrivedAt: time.Now(),
-		tokens: slices.Grow(slices.Clip(request.Prompt), 1), resumeLimit: shape.SequenceSize, done: make(chan error, 1),
-	}, nil
+	adapters := adapterLines(r.Adapters)
+	work := &pool.Work{Context: ctx, Adapters: r.Adapters, Generator: generator, Images: r.Images, Ended: make(chan plan.Notice, 1)}
+	if generator != nil {
+		work.Progress = r.Progress
+	}
+	return &plan.Job{
+		Namespace: r.Namespace + adapters, Tenant: r.Tenant, Marks: r.Marks, Images: images, NoCache: r.NoCache, ReuseChunk: r.ReuseChunk,
+		Shift: r.Shift, MaxTokens: r.MaxTokens, Adapters: adapters, Note: r.Note, Owner: work,
+		// Growing copies the prompt here, and not on the scheduler's goroutine at the first token.
+		Tokens: slices.Grow(slices.Clip(r.Prompt), 1), PromptTokens: len(r.Prompt), ArrivedAt: time.Now(), Idle: generator == nil,
+	}, work, nil
 }
 
-func (j *job) cells() int { return len(j.tokens) + j.extraCells }
+var errImages = errors.New("the prompt's images are not where its tokens say")
 
-func (j *job) isBackground() bool { return j.generator == nil }
-
-// cacheable is the part of the job's tokens that the cache may supply. The last
-// token of a request is always decoded, since logits are not cached.
-func (j *job) cacheable() []llama.Token {
-	switch {
-	case j.NoCache:
-		return nil
-	case j.isBackground():
-		return j.tokens[:min(len(j.tokens), j.resumeLimit)]
-	default:
-		return j.tokens[:min(len(j.tokens)-1, j.resumeLimit)]
+// describeImages makes sure that each negative token belongs to an image.
+func (r Request) describeImages() (images []plan.Image, err error) {
+	text := 0
+	for _, placed := range r.Images {
+		tokens := placed.Image.Tokens()
+		if placed.At < text || placed.At+len(tokens) > len(r.Prompt) || !slices.Equal(r.Prompt[placed.At:][:len(tokens)], tokens) ||
+			slices.ContainsFunc(r.Prompt[text:placed.At], llama.IsImageToken) {
+			return nil, errImages
+		}
+		images = append(images, plan.Image{At: placed.At, Tokens: len(tokens), Cells: placed.Image.Cells(), Bytes: placed.Image.FileBytes()})
+		text = placed.At + len(tokens)
 	}
-}
-
-// lastMark is where the part of the prompt begins that the next turn may render differently.
-func (j *job) lastMark() int {
-	if len(j.Marks) == 0 {
-		return len(j.Prompt) - 1
+	if slices.ContainsFunc(r.Prompt[text:], llama.IsImageToken) {
+		return nil, errImages
 	}
-	return j.Marks[len(j.Marks)-1]
+	return images, nil
 }

@@ -17,9 +17,9 @@ func StartWithoutEngine(b *testing.B, dir string, logits []float32) *Scheduler {
 	if _, err := os.Stat(model); err != nil {
 		require.NoError(b, os.WriteFile(model, nil, 0o600))
 	}
-	files, err := StatModel([]string{model})
+	files, err := OpenModel([]string{model})
 	require.NoError(b, err)
-	shape := llama.Shape{PoolSize: 1 << 20, SequenceSize: 1 << 20, Sequences: freeSequences, BatchSize: 512, Recurrent: true}
+	shape := llama.Shape{PoolSize: 1 << 20, SequenceSize: 1 << 20, Slots: freeSequences, Sequences: freeSequences, Sliced: true, BatchSize: 512, Recurrent: true}
 	scheduler, err := start(&freeEngine{shape: shape, logits: logits},
 		Options{RAMBytes: 1 << 40, DiskBytes: 1 << 40, Dir: dir, Model: files})
 	require.NoError(b, err)
@@ -39,15 +39,15 @@ type freeEngine struct {
 	ends, tips [freeSequences]int
 }
 
-func (f *freeEngine) Shape() llama.Shape                   { return f.shape }
-func (f *freeEngine) EmbeddingShape() llama.EmbeddingShape { return llama.EmbeddingShape{} }
-func (f *freeEngine) Warm() error                          { return nil }
-func (f *freeEngine) Adapt([]llama.ScaledAdapter) error    { return nil }
-func (f *freeEngine) Logits(int) []float32                 { return f.logits }
-func (f *freeEngine) DropParked(int)                       {}
-func (f *freeEngine) Clear(seq int)                        { f.ends[seq], f.tips[seq] = 0, 0 }
-func (f *freeEngine) Resumable(seq, n int) bool            { return n == 0 || f.tips[seq] == n }
-func (f *freeEngine) Truncate(seq, n int) error            { return f.Fork(seq, seq, n) }
+func (f *freeEngine) Shape() llama.Shape                    { return f.shape }
+func (f *freeEngine) EmbeddingShape() llama.EmbeddingShape  { return llama.EmbeddingShape{} }
+func (f *freeEngine) Warm() error                           { return nil }
+func (f *freeEngine) Adapt([]llama.ScaledAdapter) error     { return nil }
+func (f *freeEngine) Logits(int) []float32                  { return f.logits }
+func (f *freeEngine) DropParked(int)                        {}
+func (f *freeEngine) Clear(seq int)                         { f.ends[seq], f.tips[seq] = 0, 0 }
+func (f *freeEngine) ResumableRange(seq int) (from, to int) { return f.tips[seq], f.tips[seq] }
+func (f *freeEngine) Truncate(seq, n int) error             { return f.Fork(seq, seq, n) }
 
 func (f *freeEngine) Decode(spans []llama.Span) error {
 	for _, span := range spans {

@@ -107,23 +107,7 @@ func TestRequestsThatArriveTogetherShareOnePrefill(t *testing.T) {
 	}
 }
 
-func TestPlanBatch(t *testing.T) {
-	want := func(slot, arrival, tokens int) demand { return demand{slot, arrival, tokens, tokens} }
-	shares := func(budget int, demands ...demand) map[int]int {
-		bySlot := map[int]int{}
-		for _, d := range planBatch(demands, budget) {
-			bySlot[d.slot] = d.tokens
-		}
-		return bySlot
-	}
-	require.Equal(t, map[int]int{0: 512}, shares(512, want(0, 1, 9000)))
-	require.Equal(t, map[int]int{0: 471, 1: 1, 2: 40}, shares(512, want(0, 1, 9000), want(1, 2, 1), want(2, 3, 40)))
-	require.Equal(t, map[int]int{0: 256, 1: 256}, shares(512, want(0, 1, 9000), want(1, 2, 8000)))
-	require.Equal(t, map[int]int{0: 512}, shares(512, want(0, 1, 8000), want(1, 2, 9000)))
-	require.Equal(t, map[int]int{1: 1, 2: 1}, shares(2, want(0, 1, 9000), want(1, 2, 1), want(2, 3, 1)))
-}
-
-func TestAFullPoolPausesARequestAndResumesIt(t *testing.T) {
+func TestAFullPoolPreemptsARequestAndResumesIt(t *testing.T) {
 	for _, ram := range []int64{0, roomy} {
 		testkit.EachKind(t, func(t *testing.T, kind string) {
 			r := newRig(t, newFake(kind, 1024), Options{RAMBytes: ram})
@@ -135,7 +119,7 @@ func TestAFullPoolPausesARequestAndResumesIt(t *testing.T) {
 			r.waitFor(func(s Stats) bool { return s.Waiting == 1 })
 			release()
 			require.NoError(t, errors.Join((<-first).err, (<-second).err))
-			require.Equal(t, 1, r.Stats().Pauses)
+			require.Equal(t, 1, r.Stats().Preemptions)
 			for i, reply := range replies {
 				require.Equal(t, r.fake.cold(slices.Concat(turns(words(uint64(i), 300)).Prompt, reply.reply[:599])), reply.logits[599])
 			}
@@ -177,7 +161,7 @@ func TestAForkInsideAMessageIsWarmTheSecondTime(t *testing.T) {
 
 	long := func(i uint64) Request { return turns(slices.Concat(words(200, 2000), words(i, 50))) }
 	r.ask(long(1))
-	require.Equal(t, 2050-variableEnding, r.ask(long(2)).Cached)
+	require.Equal(t, 2050-256, r.ask(long(2)).Cached)
 }
 
 func TestReusedChunksServeOnlyThoseWhoOptIn(t *testing.T) {
@@ -198,21 +182,6 @@ func TestReusedChunksServeOnlyThoseWhoOptIn(t *testing.T) {
 	next.ReuseChunk = 32
 	require.Equal(t, 404, (<-r.send(t.Context(), next, oneToken())).Cached, "shifted state stays in the pool")
 	require.Equal(t, 200, r.restart(nil).ask(turns(a, c)).Cached, "shifted state is not stored")
-}
-
-func TestFindChunks(t *testing.T) {
-	held := []llama.Token{1, 2, 9, 3, 4, 5, 9, 9, 6, 7, 8, 9, 1, 2}
-	for name, test := range map[string]struct {
-		prompt []llama.Token
-		want   []llama.Chunk
-	}{
-		"deletions":   {[]llama.Token{1, 2, 3, 4, 5, 6, 7, 8, 1, 2}, []llama.Chunk{{From: 3, To: 6, At: 2}, {From: 8, To: 11, At: 5}}},
-		"replacement": {[]llama.Token{1, 2, 0, 3, 4, 5, 0}, []llama.Chunk{{From: 3, To: 6, At: 3}}},
-		"insertion":   {[]llama.Token{1, 2, 0, 0, 9, 3, 4}, []llama.Chunk{{From: 2, To: 5, At: 4}}},
-		"swap":        {[]llama.Token{1, 2, 6, 7, 8, 3, 4, 5}, []llama.Chunk{{From: 8, To: 11, At: 2}}},
-	} {
-		require.Equal(t, test.want, findChunks(held, test.prompt, 2, 3), name)
-	}
 }
 
 func TestChunksAreReusedAfterAReplacementAndAnInsertion(t *testing.T) {

@@ -3,24 +3,13 @@ package slots
 import (
 	"cmp"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 
 	"simmer/slots/internal/disk"
+	"simmer/slots/internal/prefix"
 )
-
-// ModelFiles is a model's files as they were before it was loaded.
-type ModelFiles struct{ files disk.Model }
-
-// StatModel notes a model's files. Call it before loading them, so that a file
-// replaced meanwhile is not taken for the one in memory.
-func StatModel(paths []string) (ModelFiles, error) {
-	files, err := disk.StatModel(paths)
-	return ModelFiles{files}, err
-}
 
 // Stored sums up what a cache folder holds for one model, KV layout and engine.
 type Stored struct {
@@ -30,50 +19,62 @@ type Stored struct {
 	Bytes                                   int64
 }
 
-// withFolder calls use with the folder's entries that have state. A folder that was never used is left alone.
-func withFolder(dir string, use func(*disk.Folder, []disk.Entry) error) error {
-	if _, err := os.Stat(disk.Root(dir)); errors.Is(err, fs.ErrNotExist) {
-		return nil
+// Selection picks a part of a cache folder. The zero value picks all of it.
+type Selection struct {
+	// Model is the hash of the one model to pick, if it is not empty.
+	Model string
+	// Namespaces are those of the requests to pick, under any adapters, if there are any.
+	Namespaces []string
+}
+
+func (s Selection) picks(h disk.Header) bool {
+	return (s.Model == "" || s.Model == h.Scope.Model) && (len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, prefix.RequestNamespace(h.Namespace)))
+}
+
+// withFolder leaves a folder alone in which Simmer has stored nothing.
+func withFolder(dir string, use func(*disk.Folder) error) error {
+	if used, err := disk.IsUsed(dir); !used {
+		return err
 	}
 	folder, err := disk.Open(dir, slog.Default())
 	if err != nil {
 		return err
 	}
-	entries, _, err := folder.Since(0)
-	if err == nil {
-		err = use(folder, slices.DeleteFunc(entries, func(e disk.Entry) bool { return e.StateBytes == 0 }))
-	}
-	return errors.Join(err, folder.Close())
+	return errors.Join(use(folder), folder.Close())
 }
 
-// ListStored sums up a cache folder from its index, largest first.
-func ListStored(dir string) ([]Stored, error) {
+// ListStored sums up a part of a cache folder, largest first. It changes nothing.
+func ListStored(dir string, selection Selection) ([]Stored, error) {
 	sums, namespaces := map[disk.Scope]Stored{}, map[disk.Scope]map[string]bool{}
-	err := withFolder(dir, func(_ *disk.Folder, entries []disk.Entry) error {
-		for _, e := range entries {
-			sum, seen := sums[e.Scope]
-			if !seen {
-				sum, namespaces[e.Scope] = Stored{Model: e.Scope.Model, Layout: e.Scope.Layout, Engine: e.Scope.Engine}, map[string]bool{}
-			}
-			if e.IsCheckpoint() {
-				sum.Checkpoints++
-			} else {
-				sum.Blocks++
-			}
-			namespaces[e.Scope][e.Namespace] = true
-			sum.Namespaces, sum.Tokens, sum.Bytes = len(namespaces[e.Scope]), sum.Tokens+len(e.Tokens), sum.Bytes+e.StateBytes
-			sums[e.Scope] = sum
+	err := disk.Survey(dir, func(e disk.Entry) {
+		if !selection.picks(e.Header) {
+			return
 		}
-		return nil
+		sum, seen := sums[e.Scope]
+		if !seen {
+			sum, namespaces[e.Scope] = Stored{Model: e.Scope.Model, Layout: e.Scope.Layout, Engine: e.Scope.Engine}, map[string]bool{}
+		}
+		if e.IsCheckpoint() {
+			sum.Checkpoints++
+		} else {
+			sum.Blocks++
+		}
+		namespaces[e.Scope][e.Namespace] = true
+		sum.Namespaces, sum.Tokens, sum.Bytes = len(namespaces[e.Scope]), sum.Tokens+len(e.Tokens), sum.Bytes+e.StateBytes
+		sums[e.Scope] = sum
 	})
 	return slices.SortedFunc(maps.Values(sums), func(a, b Stored) int { return cmp.Compare(b.Bytes, a.Bytes) }), err
 }
 
+// StoredBytes is about how much room a cache folder takes. It changes nothing.
+func StoredBytes(dir string) int64 { return disk.ItemBytes(dir) }
+
 // VerifyStored reads every item in a cache folder, and removes those that are damaged.
 // It returns how many are sound, and what was wrong with each of the others.
 func VerifyStored(dir string) (sound int, damage []error, err error) {
-	err = withFolder(dir, func(folder *disk.Folder, entries []disk.Entry) error {
-		for _, entry := range entries {
+	err = withFolder(dir, func(folder *disk.Folder) error {
+		entries, _, err := folder.Since(0)
+		for _, entry := range slices.DeleteFunc(entries, func(e disk.Entry) bool { return e.StateBytes == 0 }) {
 			cause := folder.Verify(entry.Name)
 			if cause == nil {
 				sound++
@@ -84,12 +85,21 @@ func VerifyStored(dir string) (sound int, damage []error, err error) {
 				return err
 			}
 		}
-		return nil
+		return err
 	})
 	return sound, damage, err
 }
 
-// ClearStored empties a cache folder. Servers that are using it go on.
-func ClearStored(dir string) error {
-	return withFolder(dir, func(folder *disk.Folder, _ []disk.Entry) error { return folder.Clear() })
+// ClearStored removes a part of a cache folder, and returns how many bytes of state that had. Servers that are using it go on.
+func ClearStored(dir string, selection Selection) (freed int64, err error) {
+	err = withFolder(dir, func(folder *disk.Folder) (err error) {
+		freed, err = folder.Clear(selection.picks)
+		return err
+	})
+	return freed, err
+}
+
+// TrimStored shrinks a cache folder to limit bytes. Larger budgets that it was written under no longer count.
+func TrimStored(dir string, limit int64) error {
+	return withFolder(dir, func(folder *disk.Folder) error { return folder.Trim(limit) })
 }

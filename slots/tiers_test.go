@@ -14,7 +14,7 @@ import (
 
 	"simmer/internal/testkit"
 	"simmer/llama"
-	"simmer/slots/internal/tiers"
+	"simmer/slots/internal/prefix"
 )
 
 // conversation spans three blocks.
@@ -27,7 +27,7 @@ func itemFiles(t *testing.T, dir string) []string {
 }
 
 func storedTokens(t *testing.T, dir string) (tokens int) {
-	stored, err := ListStored(dir)
+	stored, err := ListStored(dir, Selection{})
 	require.NoError(t, err)
 	for _, s := range stored {
 		tokens += s.Tokens
@@ -69,12 +69,10 @@ func TestTitlesDoNotPushOutALongConversation(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		const budget = 200 << 10
 		for _, options := range []Options{{RAMBytes: budget}, onDisk(t, 0, budget)} {
-			r := newRig(t, newFake(kind, 8192), options)
+			r := newRig(t, newFake(kind, 8192).withSequences(1), options)
 			r.ask(conversation(1))
-			titles := make([]Request, 40)
-			for i := range titles {
-				titles[i] = turns(words(uint64(1000+i), 200))
-				r.ask(titles[i])
+			for i := range uint64(40) {
+				r.ask(turns(words(1000+i, 200)))
 			}
 			if options.DiskBytes > 0 {
 				r = r.restart(nil)
@@ -82,9 +80,7 @@ func TestTitlesDoNotPushOutALongConversation(t *testing.T) {
 			result := r.ask(conversation(1))
 			require.Equal(t, 1300, result.Cached)
 			require.NotEqual(t, TierPool, result.Tier)
-			// Titles of the same millisecond are worth the same, so any of them may be the one to go.
-			isCold := func(title Request) bool { return r.ask(title).Cached == 0 }
-			require.True(t, slices.ContainsFunc(titles, isCold), "the budget was too large for this test")
+			require.Zero(t, r.ask(turns(words(1010, 200))).Cached, "the budget was too large for this test")
 		}
 	})
 }
@@ -127,7 +123,7 @@ func TestTheFolderOrItsIndexMayBeRemovedUnderAServer(t *testing.T) {
 }
 
 func TestASlowTierIsPassedOver(t *testing.T) {
-	fake := newFake("dense", 8192)
+	fake := newFake("dense", 8192).withSequences(1)
 	fake.importTime = 300 * time.Millisecond
 	r := newRig(t, fake, Options{RAMBytes: roomy})
 	r.ask(turns(words(1, 400)))
@@ -223,7 +219,7 @@ func TestOtherWeightsOrLayoutsGetNoHit(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(model, []byte("WEIGHTS"), 0o600))
 	require.NoError(t, os.Chtimes(model, before.ModTime(), before.ModTime()))
-	r.options.Model, err = StatModel([]string{model})
+	r.options.Model, err = OpenModel([]string{model})
 	require.NoError(t, err)
 	r = r.restart(nil)
 	r.waitFor(func(s Stats) bool { return s.DiskBytes > 0 })
@@ -270,11 +266,7 @@ func TestAnotherEngineRecomputesStateUnderItsOwnAdapters(t *testing.T) {
 
 func TestServersShareAFolder(t *testing.T) {
 	options := onDisk(t, roomy, roomy)
-	first := newRig(t, newFake("hybrid", 8192), options)
-	// Once the model's hash is on record, a server has the folder from its start.
-	first.ask(conversation(0))
-	first.settle()
-	second := newRig(t, newFake("hybrid", 8192), options)
+	first, second := newRig(t, newFake("hybrid", 8192), options), newRig(t, newFake("hybrid", 8192), options)
 	first.ask(conversation(1))
 	first.settle()
 	require.Equal(t, 1300, second.ask(conversation(1)).Cached)
@@ -283,23 +275,11 @@ func TestServersShareAFolder(t *testing.T) {
 	first.settle()
 	second.ask(conversation(3))
 	second.settle()
-	// A refresh is skipped while the writer is busy.
-	second.waitFor(func(Stats) bool {
-		second.cache.Refresh()
-		return second.cache.Known(tiers.Key{Tokens: conversation(2).Prompt}) > 1300
-	})
-	uncleared := second.Stats().DiskBytes
-	require.NoError(t, ClearStored(options.Dir))
+	require.Greater(t, second.cache.Known(prefix.Key{Tokens: conversation(2).Prompt}), 1300)
+	_, err := ClearStored(options.Dir, Selection{})
+	require.NoError(t, err)
 	require.Zero(t, storedTokens(t, options.Dir))
-	// The writer must notice what has gone before the prefill reaches a checkpoint.
-	next, release := second.hold()
-	done := second.send(t.Context(), conversation(2), oneToken())
-	next()
-	second.waitFor(func(s Stats) bool { return s.DiskBytes < uncleared })
-	release()
-	cold := <-done
-	require.NoError(t, cold.err)
-	require.Zero(t, cold.Cached)
+	require.Zero(t, second.ask(conversation(2)).Cached)
 	require.Equal(t, 1300, second.restart(nil).ask(conversation(2)).Cached)
 }
 

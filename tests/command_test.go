@@ -102,6 +102,18 @@ func startHub(t *testing.T, files ...string) *httptest.Server {
 	return hub
 }
 
+func TestPullBringsTheProjectorUnlessToldNotTo(t *testing.T) {
+	hub := startHub(t, "tiny-F16.gguf", "mmproj-F16.gguf")
+	for flag, wanted := range map[string]bool{"--hf-token=none": true, "--no-mmproj": false} {
+		pull := command(simmerBinary(t), t.TempDir(), "pull", "org/tiny:f16", flag)
+		pull.Env = append(pull.Env, "HF_ENDPOINT="+hub.URL)
+		path, err := pull.Output()
+		require.NoError(t, err)
+		_, err = os.Stat(filepath.Join(filepath.Dir(string(path)), "mmproj-F16.gguf"))
+		require.Equal(t, wanted, err == nil, flag)
+	}
+}
+
 func TestAModelFromAHub(t *testing.T) {
 	hub := startHub(t, "tiny-F16.gguf")
 	home := t.TempDir()

@@ -30,8 +30,7 @@ func TestDraftsFromTheConversationKeepGreedyOutput(t *testing.T) {
 func TestADraftModelKeepsGreedyOutput(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		plain := startSimmer(t, kind, "-c", "1024", "-t", "1", "--spec-type", "none")
-		// A prompt this short needs no catching up, whose pace is timed.
-		prompt := plain.Text(1, 16)
+		prompt := plain.Text(1, 200)
 		want := greedyWithProbs(plain, prompt, 60).Get("completion_probabilities")
 		// A model guesses itself right, and another model wrong.
 		for _, draft := range []string{kind, map[string]string{"dense": "hybrid", "swa": "dense", "hybrid": "swa"}[kind]} {

@@ -80,8 +80,13 @@ func startStore(t testing.TB) store {
 	require.NoError(t, err)
 	return store{s3: s3, process: daemon(t, weed, ports[0], func(*process) bool {
 		_ = s3.MakeBucket(t.Context(), storeBucket, minio.MakeBucketOptions{})
-		_, err := s3.PutObject(t.Context(), storeBucket, "ready", strings.NewReader("1"), 1, minio.PutObjectOptions{})
-		return err == nil
+		// SeaweedFS takes its first write at once, and stalls the next until it has been up for some 15 seconds.
+		for range 2 {
+			if _, err := s3.PutObject(t.Context(), storeBucket, "ready", strings.NewReader("1"), 1, minio.PutObjectOptions{}); err != nil {
+				return false
+			}
+		}
+		return true
 	})}
 }
 

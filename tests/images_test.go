@@ -69,7 +69,8 @@ func TestAnImageOverTheBatchIsScaledAsInLlamaServer(t *testing.T) {
 
 func TestTheTurnAfterAnImageIsWarmFromEveryTier(t *testing.T) {
 	testkit.EachVisionKind(t, func(t *testing.T, kind, projectorPath string) {
-		simmer, cold := startSimmer(t, kind, visionFlags(projectorPath, "-np", "1")...), startSimmer(t, kind, visionFlags(projectorPath, "--no-cache-prompt")...)
+		// Without --fit the pool has no sequence for an idle conversation.
+		simmer, cold := startSimmer(t, kind, visionFlags(projectorPath, "-np", "1", "--fit", "off")...), startSimmer(t, kind, visionFlags(projectorPath, "--no-cache-prompt")...)
 		var history []object
 		shown := 0
 		for turn, tier := range []string{"none", "pool", "ram", "disk"} {

@@ -44,7 +44,11 @@ func TestSoak(t *testing.T) {
 		// One request touches the whole pool, and one opens the disk tier.
 		server.Call("/completion", object{"prompt": testkit.Tokens(testkit.Rand(1), soakPool-1), "n_predict": 1, "cache_prompt": false})
 		server.Call("/completion", object{"prompt": "the file", "n_predict": 1})
-		start := atRest(server)
+		measure := atRest
+		if requests >= longSoak {
+			measure = released
+		}
+		start := measure(server)
 
 		crowd := newCrowd(server)
 		var phases []usage
@@ -52,7 +56,7 @@ func TestSoak(t *testing.T) {
 			crowd.run(requests / soakPhases)
 			require.False(t, t.Failed(), "%s", lastLines(server))
 			if requests >= longSoak || phase == soakPhases-1 {
-				phases = append(phases, atRest(server))
+				phases = append(phases, measure(server))
 				t.Logf("after %5d requests: %s", (phase+1)*requests/soakPhases, phases[len(phases)-1])
 			}
 		}
@@ -68,13 +72,13 @@ func TestSoak(t *testing.T) {
 		}
 
 		requireReturnTo(server, start)
+		if requests >= longSoak {
+			t.Logf("the peak under load was %d MiB", server.figure("status", "VmHWM:", 0)>>10)
+		}
 		server.stop(syscall.SIGTERM)
 		require.Zero(t, server.command.ProcessState.ExitCode(), lastLines(server))
 		_, served, _ := strings.Cut(server.log.String(), "listening on")
-		for _, warning := range regexp.MustCompile("(WARN|ERROR).*").FindAllString(served, -1) {
-			// An export takes one free window cell, so a window model can lose an idle slot's state in a full pool.
-			require.True(t, kind == "swa" && strings.Contains(warning, "failed to find 1 available cells"), warning)
-		}
+		require.Empty(t, regexp.MustCompile("(WARN|ERROR).*").FindAllString(served, 10))
 
 		cold, byLogprobs := startCold(t, kind), 0
 		for _, answer := range crowd.sample {

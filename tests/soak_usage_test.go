@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -13,11 +14,15 @@ type usage struct {
 	goroutines, files int
 	// goHeap is the part of the resident bytes that Go's heap has, in use or not.
 	resident, goHeap int
+	// live is the part of the heap that a collection has left.
+	live int
+	// stored is what the bounded stores outside the cache say that they hold.
+	stored int
 }
 
 func (u usage) String() string {
-	return fmt.Sprintf("%d goroutines, %d files, %.1f MiB resident, %.1f MiB of it Go's heap",
-		u.goroutines, u.files, float64(u.resident)/(1<<20), float64(u.goHeap)/(1<<20))
+	return fmt.Sprintf("%d goroutines, %d files, %.1f MiB resident, %.1f MiB of it Go's heap, %.1f MiB in stores",
+		u.goroutines, u.files, float64(u.resident)/(1<<20), float64(u.goHeap)/(1<<20), float64(u.stored)/(1<<20))
 }
 
 func awaitRest(p *process) {
@@ -32,7 +37,10 @@ func atRest(p *process) usage {
 		u.goroutines, u.files = min(u.goroutines, p.Metric("go_goroutines")), min(u.files, p.Metric("process_open_fds"))
 	}
 	u.resident = p.Metric("process_resident_memory_bytes")
-	u.goHeap = p.Metric("go_memstats_heap_sys_bytes") - p.Metric("go_memstats_heap_released_bytes")
+	u.goHeap = goHeap(p)
+	for _, store := range []string{"requests", "responses", "streams", "explanations", "slots", "templates", "pins"} {
+		u.stored += p.Metric(`simmer_memory_bytes{store="` + store + `"}`)
+	}
 	return u
 }
 
@@ -43,12 +51,33 @@ func requireReturnTo(p *process, start usage) {
 	}
 }
 
-// requireLevelMemory looks for leaks: in all memory over the last third of a soak, and outside Go's heap from its first phase on.
-// The ratio to the start, which has the model and the pool, is only logged: the bounded histories of explanations and
-// responses take tens of MiB whatever the model, which is far more than 10% of a test model.
+// released measures a server that has just had work, once it has given back the memory that this freed, as it does when idle.
+func released(p *process) usage {
+	const forced, collectionsOfARelease = "go_gc_cycles_forced_gc_cycles_total", 2
+	before := p.Metric(forced)
+	u := atRest(p)
+	// Scrapes make garbage, so there are few of them.
+	require.Eventually(p.T, func() bool { return p.Metric(forced) >= before+collectionsOfARelease }, hangTime, time.Second)
+	u.goHeap, u.live = goHeap(p), p.Metric("go_memstats_heap_alloc_bytes")
+	u.resident = p.figure("status", "VmRSS:", 0) << 10
+	return u
+}
+
+func goHeap(p *process) int {
+	return p.Metric("go_memstats_heap_sys_bytes") - p.Metric("go_memstats_heap_released_bytes")
+}
+
+// requireLevelMemory holds the last third of a soak to 10% of growth, and all but Go's heap to 10% above the start, which has
+// the model and the pool, plus the budget. The heap is held to what the stores say they have, since their bounds would hide a leak of hundreds of MiB.
 func requireLevelMemory(t *testing.T, start usage, phases []usage) {
-	first, earlier, end := phases[0], phases[len(phases)*2/3], phases[len(phases)-1]
-	t.Logf("resident memory is %.2f times that at the start plus the RAM budget", float64(end.resident)/float64(start.resident+soakRAMMiB<<20))
-	require.Less(t, float64(end.resident)/float64(earlier.resident), 1.1)
-	require.Less(t, float64(end.resident-end.goHeap)/float64(first.resident-first.goHeap), 1.05)
+	const budget = soakRAMMiB << 20
+	earlier, end := phases[len(phases)*2/3], phases[len(phases)-1]
+	growth := float64(end.resident) / float64(earlier.resident)
+	outsideHeap := float64(end.resident-end.goHeap) / float64(start.resident-start.goHeap+budget)
+	heap := float64(end.live) / float64(start.live+end.stored)
+	t.Logf("resident memory is %.3f of that at two thirds; outside Go's heap %.3f of the start plus the budget; the live heap %.3f of the start plus the stores",
+		growth, outsideHeap, heap)
+	assert.Less(t, growth, 1.1)
+	assert.Less(t, outsideHeap, 1.1)
+	assert.Less(t, heap, 1.1)
 }

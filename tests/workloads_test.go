@@ -152,7 +152,7 @@ func runWorkload(t *testing.T, server *process, run func(*agent)) {
 	run(a)
 	ratio := float64(a.prefilled) / float64(a.least)
 	t.Logf("prefilled %d, least %d: %.2f", a.prefilled, a.least, ratio)
-	require.LessOrEqual(t, ratio, 1.10)
+	require.LessOrEqual(t, ratio, 1.02)
 }
 
 // No cache flag is set. One thread lets two run side by side.
@@ -177,4 +177,34 @@ func TestIdlePrefillCanBeTurnedOff(t *testing.T) {
 	server.Call(chatRoute, object{"messages": []object{message("user", "hi")}, "max_tokens": 20})
 	server.AwaitIdle()
 	require.Zero(t, server.Metric("simmer_idle_prefill_tokens_total"))
+}
+
+func TestAgentsThatAlternateStayInThePool(t *testing.T) {
+	for _, kind := range []string{"dense", "hybrid"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			a := &agent{process: startSimmer(t, kind, "-t", "1", "-np", "2")}
+			conversations := slices.Repeat([][]object{{message("system", a.text(500))}}, 6)
+			for round := range 4 {
+				for i := range conversations {
+					conversations[i] = a.converse(conversations[i], 1)
+					if a.AwaitIdle(); round > 0 {
+						require.Equal(t, "pool", a.Call("/cache/requests", nil).Get("0.tier").String())
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestASmallRequestIsAnsweredBesideEndlessReplies(t *testing.T) {
+	t.Parallel()
+	server := startSimmer(t, "dense", "-t", "1", "-np", "2", "--spec-type", "none", "--context-shift")
+	for seed := range uint64(2) {
+		endless := server.Send("/completion", object{"prompt": server.Text(seed, 20), "ignore_eos": true, "stream": true})
+		t.Cleanup(func() { _ = endless.Body.Close() })
+	}
+	require.Eventually(t, func() bool { return server.Metric("llamacpp:requests_processing") == 2 }, time.Minute, time.Millisecond)
+	require.EqualValues(t, 8, server.Call("/completion", object{"prompt": "a", "n_predict": 8, "ignore_eos": true}).Get("tokens_predicted").Int())
+	require.Equal(t, 1, server.Metric("simmer_pauses_total"))
 }

@@ -3,6 +3,7 @@ package testkit
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json/v2"
 	"io"
 	"iter"
@@ -58,6 +59,7 @@ func (c Client) send(method, path string, data []byte) *http.Response {
 	for name, value := range c.Headers {
 		request.Header.Set(name, value)
 	}
+	request.Host = cmp.Or(c.Headers["Host"], request.Host)
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(c.T, err)
 	return response

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -40,9 +42,16 @@ func Path(t testing.TB, name string) string {
 	return path
 }
 
+// Shaped reports whether Kinds stand for models with the shapes of real ones, as under make test-gpu.
+// SIMMER_TEST_SHAPES is then the end of their names.
+func Shaped() bool { return os.Getenv("SIMMER_TEST_SHAPES") != "" }
+
 // Model returns the path of a test model: one of Kinds, or "trained".
 func Model(t testing.TB, name string) string {
 	t.Helper()
+	if kind := strings.TrimSuffix(name, "-wide"); Shaped() && slices.Contains(Kinds, kind) {
+		name = kind + "-" + os.Getenv("SIMMER_TEST_SHAPES")
+	}
 	return Path(t, filepath.Join("testdata", "models", name+".gguf"))
 }
 

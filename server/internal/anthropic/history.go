@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"simmer/server/internal/astext"
 	"simmer/server/internal/chat"
-	"simmer/server/internal/wire"
+	"simmer/server/internal/fault"
 )
 
 type message struct {
@@ -20,7 +21,10 @@ type message struct {
 // history turns messages into neutral ones. It looks only backwards, so a longer conversation keeps the prefix of a shorter one.
 type history struct {
 	tools    *chat.Toolbox
+	toolsets members
 	messages []chat.Message
+	// announced has the names in tool_reference blocks.
+	announced map[string]bool
 }
 
 // add returns errors that begin with the name of the field at fault.
@@ -34,10 +38,10 @@ func (h *history) add(m message) error {
 	case "assistant":
 		err = h.addAssistant(m.Content)
 	default:
-		return wire.Invalid("role must be user, assistant or system, not %q", m.Role)
+		return fault.Invalid("role must be user, assistant or system, not %q", m.Role)
 	}
 	if err != nil {
-		return wire.Invalid("content%v", err)
+		return fault.Invalid("content%v", err)
 	}
 	return nil
 }
@@ -45,7 +49,7 @@ func (h *history) add(m message) error {
 func (h *history) push(m chat.Message) { h.messages = append(h.messages, m) }
 
 // inBlock returns an error that continues the name of a content field.
-func inBlock(index int, err error) error { return wire.Invalid("[%d].%v", index, err) }
+func inBlock(index int, err error) error { return fault.Invalid("[%d].%v", index, err) }
 
 // billingHeader opens a line of Claude Code's that differs between conversations.
 const billingHeader = "x-anthropic-billing-header:"
@@ -74,24 +78,27 @@ func (h *history) addSystem(blocks content) error {
 
 func (h *history) addUser(blocks content) error {
 	if blocks == nil {
-		return wire.Invalid(" is required")
+		return fault.Invalid(" is required")
 	}
 	turn := chat.Message{Role: chat.User}
 	var texts []string
 	for i, b := range blocks {
-		if b.Type == "tool_result" {
+		switch {
+		case b.Type == "tool_result":
 			result, err := h.result(b)
 			if err != nil {
 				return inBlock(i, err)
 			}
 			h.push(result)
-			continue
+		case isHosted(b.Type):
+			texts = append(texts, astext.JSON(b))
+		default:
+			text, err := b.part(&turn)
+			if err != nil {
+				return inBlock(i, err)
+			}
+			texts = append(texts, text)
 		}
-		text, err := b.part(&turn)
-		if err != nil {
-			return inBlock(i, err)
-		}
-		texts = append(texts, text)
 	}
 	if len(texts) > 0 || len(blocks) == 0 {
 		turn.Text = join(texts)
@@ -102,22 +109,18 @@ func (h *history) addUser(blocks content) error {
 
 func (h *history) result(result block) (chat.Message, error) {
 	m := chat.Message{Role: chat.Tool, CallID: result.ToolUseID}
-	if result.Content.isObject {
-		return m, wire.Invalid("content %v", contentForms)
+	if result.Content.object != nil {
+		return m, fault.Invalid("content %v", contentForms)
 	}
 	texts := make([]string, len(result.Content.blocks))
 	for i, b := range result.Content.blocks {
-		var err error
 		switch b.Type {
 		case "":
-			return m, wire.Invalid("content[%d].type is required", i)
+			return m, fault.Invalid("content[%d].type is required", i)
 		case "tool_reference":
-			texts[i] = h.tools.Announce(b.ToolName)
+			texts[i] = h.announce(b.ToolName)
 		default:
-			// An agent cannot take a result back, so refusing this one would refuse every later request too.
-			if texts[i], err = b.part(&m); err != nil {
-				texts[i] = chat.LeftOut(b.Type)
-			}
+			texts[i] = b.partOrNote(&m)
 		}
 	}
 	m.Text = join(texts)
@@ -125,35 +128,64 @@ func (h *history) result(result block) (chat.Message, error) {
 	if (result.IsError || result.Status == "failed") && !strings.HasPrefix(m.Text, "Error") {
 		m.Text = strings.TrimSuffix("Error: "+m.Text, " ")
 	}
+	if result.Status == "running" {
+		m.Text = astext.Join(m.Text, "The call is still running.")
+	}
 	return m, nil
 }
 
+func (h *history) announce(name string) string {
+	if flatNames := h.toolsets[name]; flatNames != nil && h.announced[name] {
+		return "The " + name + " tools are described above."
+	}
+	h.announced[name] = true
+	var texts []string
+	for _, flatName := range h.toolsets.of(name) {
+		texts = append(texts, h.tools.Announce(flatName))
+	}
+	return join(texts)
+}
+
 func (h *history) addAssistant(blocks content) error {
+	start := len(h.messages)
+	skipped, err := h.addSummary(blocks)
+	if err != nil {
+		return err
+	}
 	turn := chat.Message{Role: chat.Assistant}
 	var texts, thoughts []string
-	for i, b := range blocks {
+	endTurn := func() {
+		// Empty blocks are those that kept a stream alive, and must leave no separator.
+		turn.Text, turn.Reasoning = astext.Join(texts...), astext.Join(thoughts...)
+		if turn.Text != "" || turn.Reasoning != "" || len(turn.Calls) > 0 {
+			h.push(turn)
+		}
+		turn, texts, thoughts = chat.Message{Role: chat.Assistant}, nil, nil
+	}
+	for i, b := range blocks[skipped:] {
 		switch {
-		case b.Type == "thinking":
-			thoughts = append(thoughts, b.Thinking)
+		case b.Type == "":
+			return inBlock(skipped+i, unsupported("type", ""))
+		case astext.IsReasoning(b.Type):
+			thoughts = append(thoughts, astext.Reasoning(b))
 		case b.Type == "tool_use":
-			turn.Calls = append(turn.Calls, chat.Call{ID: b.ID, Name: b.Name, Arguments: string(b.Input)})
-		case !isServersOwn(b.Type):
-			text, err := b.text()
-			if err != nil {
-				return inBlock(i, err)
-			}
-			texts = append(texts, text)
+			turn.Calls = append(turn.Calls, chat.Call{ID: b.ID, Name: toolID{b.Toolset, b.Name}.flatName(), Arguments: string(b.Input)})
+		case isHosted(b.Type):
+			endTurn()
+			h.messages = astext.AppendHosted(h.messages, astext.JSON(b))
+		case b.Type != "fallback" && b.Type != "compaction": // which only name a model, or record a failure to summarize
+			texts = append(texts, b.partOrNote(&turn))
 		}
 	}
-	// Empty blocks are those that kept a stream alive, and must leave no separator.
-	turn.Text, turn.Reasoning = joinNonEmpty(texts...), joinNonEmpty(thoughts...)
-	h.push(turn)
+	if endTurn(); len(h.messages) == start {
+		h.push(turn)
+	}
 	return nil
 }
 
-var serversOwn = []string{"redacted_thinking", "server_tool_use", "mcp_tool_use", "mcp_tool_listing", "container_upload", "fallback"}
+var hostedBlocks = []string{"server_tool_use", "mcp_tool_use", "mcp_tool_listing"}
 
-// isServersOwn reports whether a type of block means something only to the server that wrote it.
-func isServersOwn(blockType string) bool {
-	return slices.Contains(serversOwn, blockType) || strings.HasSuffix(blockType, "_tool_result")
+// isHosted reports whether a type of block is the call or the result of a tool that ran on another server.
+func isHosted(blockType string) bool {
+	return slices.Contains(hostedBlocks, blockType) || strings.HasSuffix(blockType, "_tool_result")
 }

@@ -5,7 +5,7 @@ import (
 	"encoding/json/jsontext"
 
 	"simmer/server/internal/chat"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
@@ -32,13 +32,17 @@ func thinkingBlock(text, signature string) wire.Object {
 
 func textBlock(text string) wire.Object { return wire.Object{"type": "text", "text": text} }
 
-func toolUseBlock(id, name, arguments string) wire.Object {
-	return wire.Object{
-		"type": "tool_use", "id": id, "name": name, "input": jsontext.Value(cmp.Or(arguments, "{}")), "caller": wire.Object{"type": "direct"},
+func toolUseBlock(id string, tool toolID, arguments string) wire.Object {
+	use := wire.Object{
+		"type": "tool_use", "id": id, "name": tool.name, "input": jsontext.Value(cmp.Or(arguments, "{}")), "caller": wire.Object{"type": "direct"},
 	}
+	if tool.toolset != "" {
+		use["toolset_name"] = tool.toolset
+	}
+	return use
 }
 
-func describeMessage(m chat.Message) []wire.Object {
+func describeMessage(m chat.Message, toolsets members) []wire.Object {
 	var blocks []wire.Object
 	if m.Reasoning != "" {
 		blocks = append(blocks, thinkingBlock(m.Reasoning, signature))
@@ -47,7 +51,7 @@ func describeMessage(m chat.Message) []wire.Object {
 		blocks = append(blocks, textBlock(m.Text))
 	}
 	for _, call := range m.Calls {
-		blocks = append(blocks, toolUseBlock(call.ID, call.Name, call.Arguments))
+		blocks = append(blocks, toolUseBlock(call.ID, toolsets.origin(call.Name), call.Arguments))
 	}
 	return blocks
 }
@@ -58,16 +62,16 @@ type ending struct {
 	StopSequence *string `json:"stop_sequence"`
 }
 
-var stopReasons = map[infer.StopReason]string{
-	infer.StopLimit: "max_tokens", infer.StopEndOfTurn: "end_turn", infer.StopString: "stop_sequence", infer.StopCalls: "tool_use",
+var stopReasons = map[generate.StopReason]string{
+	generate.StopLimit: "max_tokens", generate.StopEndOfTurn: "end_turn", generate.StopString: "stop_sequence", generate.StopCalls: "tool_use",
 }
 
-func describeEnding(summary infer.Summary) ending {
+func describeEnding(summary generate.Summary) ending {
 	e := ending{StopReason: new(stopReasons[summary.Stop])}
 	switch {
-	case summary.Stop == infer.StopString:
+	case summary.Stop == generate.StopString:
 		e.StopSequence = &summary.StopString
-	case summary.Stop == infer.StopLimit && summary.Truncated:
+	case summary.Stop == generate.StopLimit && summary.Truncated:
 		e.StopReason = new("model_context_window_exceeded")
 	}
 	return e

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
@@ -18,9 +18,10 @@ var errBrokenCall = &wire.Error{
 }
 
 type stream struct {
-	reply   *wire.Reply
-	head    response
-	caching bool
+	reply    *wire.Reply
+	head     response
+	caching  bool
+	toolsets members
 	// filler is the kind of block that is opened to keep the client alive.
 	filler blockKind
 
@@ -35,32 +36,32 @@ func newStream(reply *wire.Reply, head response, q *request) *stream {
 	reply.OnStreamError = func(e *wire.Error) {
 		_ = reply.Event("error", Error(e)) // a client that has left needs no answer
 	}
-	s := &stream{reply: reply, head: head, caching: q.CachePrompt, filler: thinkingKind, blocks: blockWriter{reply: reply}}
+	s := &stream{reply: reply, head: head, caching: q.CachePrompt, toolsets: q.toolsets, filler: thinkingKind, blocks: blockWriter{reply: reply}}
 	if q.Thinking.Type == "disabled" || q.Thinking.Type == "" {
 		s.filler = textKind
 	}
 	return s
 }
 
-func (s *stream) send(event infer.Event) error {
+func (s *stream) send(event generate.Event) error {
 	switch event.Kind {
-	case infer.Accepted:
+	case generate.Accepted:
 		s.acceptedAt, s.promptTokens = time.Now(), event.PromptTokens
-	case infer.Begun:
+	case generate.Begun:
 		return s.start(event.Cached)
-	case infer.Waiting:
+	case generate.Waiting:
 		return s.keepAlive()
-	case infer.Reasoning:
+	case generate.Reasoning:
 		return s.blocks.write(thinkingKind, event.Text)
-	case infer.Text:
+	case generate.Text:
 		if event.Text != "" {
 			return s.blocks.write(textKind, event.Text)
 		}
-	case infer.CallStart:
-		return s.blocks.start(callKind, toolUseBlock(event.Call.ID, event.Call.Name, ""))
-	case infer.CallArguments:
+	case generate.CallStart:
+		return s.blocks.start(callKind, toolUseBlock(event.Call.ID, s.toolsets.origin(event.Call.Name), ""))
+	case generate.CallArguments:
 		return s.blocks.extend(event.Text)
-	case infer.CallEnd:
+	case generate.CallEnd:
 		return s.blocks.stop()
 	}
 	return nil
@@ -89,7 +90,7 @@ func (s *stream) keepAlive() error {
 	return s.blocks.write(s.filler, "")
 }
 
-func (s *stream) finish(summary infer.Summary) error {
+func (s *stream) finish(summary generate.Summary) error {
 	if summary.BrokenCall {
 		return errBrokenCall
 	}

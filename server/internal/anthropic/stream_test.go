@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 	"simmer/slots"
 )
@@ -26,13 +26,13 @@ type transcript struct {
 
 func newTranscript(t *testing.T, thinkingType string) transcript {
 	recorder := httptest.NewRecorder()
-	q := &request{Params: infer.Params{CachePrompt: true}, Thinking: thinking{Type: thinkingType}}
+	q := &request{Params: generate.Params{CachePrompt: true}, Thinking: thinking{Type: thinkingType}}
 	s := transcript{t, recorder, newStream(wire.NewReply(recorder, Error), newResponse("model"), q)}
-	s.expect(infer.Event{Kind: infer.Accepted, PromptTokens: 100})
+	s.expect(generate.Event{Kind: generate.Accepted, PromptTokens: 100})
 	return s
 }
 
-func (s transcript) expect(event infer.Event, want ...string) {
+func (s transcript) expect(event generate.Event, want ...string) {
 	s.t.Helper()
 	require.NoError(s.t, s.send(event))
 	require.Equal(s.t, want, s.take())
@@ -62,7 +62,7 @@ func (s transcript) take() (events []string) {
 	return events
 }
 
-var waiting = infer.Event{Kind: infer.Waiting}
+var waiting = generate.Event{Kind: generate.Waiting}
 
 func TestALongQueueStartsTheMessageAndCorrectsItsUsage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -71,29 +71,29 @@ func TestALongQueueStartsTheMessageAndCorrectsItsUsage(t *testing.T) {
 		s.expect(waiting, "ping")
 		time.Sleep(time.Second)
 		s.expect(waiting, "message_start 0+99+1", "start 0 thinking", "delta 0 thinking_delta")
-		s.expect(infer.Event{Kind: infer.Begun, Cached: 60})
-		require.NoError(t, s.finish(infer.Summary{Result: slots.Result{Cached: 60}, PromptTokens: 100}))
+		s.expect(generate.Event{Kind: generate.Begun, Cached: 60})
+		require.NoError(t, s.finish(generate.Summary{Result: slots.Result{Cached: 60}, PromptTokens: 100}))
 		require.Equal(t, []string{"delta 0 signature_delta", "stop 0", "message_delta 60+39+1", "message_stop"}, s.take())
 	})
 }
 
 func TestKeepAliveExtendsTheOpenBlock(t *testing.T) {
 	s := newTranscript(t, "disabled")
-	s.expect(infer.Event{Kind: infer.Begun, Cached: 99}, "message_start 99+0+1")
+	s.expect(generate.Event{Kind: generate.Begun, Cached: 99}, "message_start 99+0+1")
 	s.expect(waiting, "start 0 text", "delta 0 text_delta")
-	s.expect(infer.Event{Kind: infer.Text, Text: "a"}, "delta 0 text_delta")
+	s.expect(generate.Event{Kind: generate.Text, Text: "a"}, "delta 0 text_delta")
 	s.expect(waiting, "delta 0 text_delta")
-	s.expect(infer.Event{Kind: infer.CallStart}, "stop 0", "start 1 tool_use")
+	s.expect(generate.Event{Kind: generate.CallStart}, "stop 0", "start 1 tool_use")
 	s.expect(waiting, "delta 1 input_json_delta")
-	s.expect(infer.Event{Kind: infer.CallEnd}, "stop 1")
+	s.expect(generate.Event{Kind: generate.CallEnd}, "stop 1")
 }
 
 func TestAnAbandonedCallIsNeverStopped(t *testing.T) {
-	for _, next := range []infer.EventKind{infer.CallStart, infer.Text, infer.Reasoning} {
+	for _, next := range []generate.EventKind{generate.CallStart, generate.Text, generate.Reasoning} {
 		s := newTranscript(t, "")
-		s.expect(infer.Event{Kind: infer.Begun}, "message_start 0+99+1")
-		s.expect(infer.Event{Kind: infer.CallStart}, "start 0 tool_use")
-		require.ErrorIs(t, s.send(infer.Event{Kind: next, Text: "a"}), errBrokenCall)
+		s.expect(generate.Event{Kind: generate.Begun}, "message_start 0+99+1")
+		s.expect(generate.Event{Kind: generate.CallStart}, "start 0 tool_use")
+		require.ErrorIs(t, s.send(generate.Event{Kind: next, Text: "a"}), errBrokenCall)
 		require.Empty(t, s.take())
 	}
 }

@@ -1,6 +1,6 @@
 package anthropic
 
-import "simmer/server/internal/infer"
+import "simmer/server/internal/generate"
 
 // usage splits the prompt in three counts, which add up to all of it.
 type usage struct {
@@ -22,7 +22,7 @@ func promptUsage(promptTokens, cached int, caching bool) usage {
 	return u
 }
 
-func finalUsage(summary infer.Summary, caching bool) usage {
+func finalUsage(summary generate.Summary, caching bool) usage {
 	u := promptUsage(summary.PromptTokens, summary.Cached, caching)
 	u.OutputTokens, u.OutputDetails.ThinkingTokens = summary.Generated, summary.ReasoningTokens
 	return u

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"simmer/server/internal/jsonvalue"
 	"simmer/server/internal/output"
-	"simmer/server/internal/wire"
 )
 
 // Each step of adapt rewrites a message by looking only backwards, so that a longer conversation keeps the prefix of a shorter one.
@@ -30,12 +30,12 @@ func (t *Template) adapt(c Conversation) Conversation {
 		system = joinTexts(system, t.format.Instructions(toolsOf(tools)))
 		tools = nil
 	}
-	messages = mergeTurns(placeLaterSystem(placeResults(remindersAsSystem(messages)), a.laterSystem), Assistant)
+	messages = placeLaterSystem(remindersAsSystem(placeResults(mergeTurns(messages, Assistant))), a.laterSystem)
 	if !a.parallelCalls {
 		messages = splitCalls(messages)
 	}
-	if a.textAfterResults {
-		messages = splitTextFromCalls(messages)
+	if a.questionFirst {
+		messages = askFirst(messages)
 	}
 	if !a.userAfterCalls {
 		messages = answerBeforeQuestions(messages)
@@ -48,7 +48,7 @@ func (t *Template) adapt(c Conversation) Conversation {
 		messages = resultsAsUserText(messages)
 	}
 	if system = t.tokenizer.protect(system); system != "" {
-		if a.system && (a.systemWithResults || len(tools) == 0) {
+		if a.system && (a.systemWithResults || len(tools) == 0 && isPlainChat(messages)) {
 			messages = slices.Insert(messages, 0, Message{Role: System, Text: system})
 		} else if len(messages) > 0 && messages[0].Role == User {
 			messages[0].Text = joinTexts(system, messages[0].Text)
@@ -98,7 +98,7 @@ func (t *Template) renameCalls(messages []Message) {
 			m.Calls[j].ID, count = renamed[call.ID], count+1
 		}
 		if m.Role == Tool {
-			m.CallID = cmp.Or(renamed[m.CallID], fit(m.CallID))
+			m.CallID = renamed[m.CallID]
 		}
 	}
 }
@@ -116,9 +116,12 @@ func (t *Template) adaptMessage(m *Message) {
 	}
 	switch {
 	case len(calls) == 0:
+		if m.Role == Assistant && m.Text == "" && !t.abilities.emptyAnswer {
+			m.Text = " "
+		}
 	case !t.abilities.calls:
 		m.Text, m.Calls = strings.TrimLeft(m.Text+"\n", "\n")+t.format.WriteCalls(calls), nil
-	case !t.abilities.textAndReasoning:
+	case t.abilities.preambleAsReasoning:
 		m.Text, m.Reasoning = "", joinTexts(m.Reasoning, m.Text)
 	}
 }
@@ -138,7 +141,7 @@ func protectClosingTags(answer string) string {
 // every client's serialisation renders alike. Anything else is wrapped, so that it cannot block the conversation.
 func objectArguments(arguments string) string {
 	value := jsontext.Value(cmp.Or(strings.TrimSpace(arguments), "{}"))
-	if value.Kind() == '{' && wire.CheckShape(value) == nil && value.Format(spaced...) == nil {
+	if value.Kind() == '{' && jsonvalue.CheckShape(value) == nil && value.Format(spaced...) == nil {
 		return string(value)
 	}
 	quoted, _ := jsontext.AppendQuote(nil, arguments)

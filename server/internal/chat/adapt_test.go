@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"simmer/internal/testkit"
+	"simmer/llama"
 	"simmer/server/internal/output"
 )
 
@@ -47,22 +49,32 @@ func rendered(t *testing.T, template *Template, c Conversation) string {
 	return text
 }
 
+// compiled keeps the templates for all tests, since there are many.
+var compiled map[string]*Template
+
 // templates returns the project's own, and the public ones if they are at hand.
-func templates(t *testing.T) map[string]*Template {
-	vocab := loadVocab(t, "dense")
-	all := map[string]*Template{"chatml": newTemplate(t, "chatml", vocab)}
+func templates(t testing.TB) map[string]*Template {
+	if compiled != nil {
+		return compiled
+	}
+	model, err := llama.Load(testkit.Model(t, "dense"), llama.ModelOptions{})
+	require.NoError(t, err)
+	all := map[string]*Template{"chatml": newTemplate(t, "chatml", model.Vocab())}
 	files := []string{"../../testdata/tools.jinja"}
 	if dir := os.Getenv("SIMMER_TEMPLATES"); dir != "" {
 		public, err := filepath.Glob(filepath.Join(dir, "*.jinja"))
 		require.NoError(t, err)
 		require.NotEmpty(t, public)
-		files = append(files, public...)
+		more, err := filepath.Glob(filepath.Join(dir, "*", "*.jinja"))
+		require.NoError(t, err)
+		files = slices.Concat(files, public, more)
 	}
 	for _, file := range files {
 		source, err := os.ReadFile(file)
 		require.NoError(t, err)
-		all[strings.TrimSuffix(filepath.Base(file), ".jinja")] = newTemplate(t, string(source), vocab)
+		all[strings.TrimSuffix(filepath.Base(file), ".jinja")] = newTemplate(t, string(source), model.Vocab())
 	}
+	compiled = all
 	return all
 }
 
@@ -71,11 +83,15 @@ func TestEveryTemplateTakesAnAgentsConversation(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			text := rendered(t, template, session())
 			for _, part := range []string{
-				"FirstRule\n\nSecondRule", "Reads a file", "FirstQuestion", "FirstReminder", "FirstPath", "SecondPath",
+				"FirstRule\n\nSecondRule", "FirstQuestion", "FirstReminder", "FirstPath", "SecondPath",
 				"FirstResult", "SecondResult", "SecondReminder", "BrokenPa", "ThirdResult",
 			} {
 				require.Equal(t, 1, strings.Count(text, part), "%s in\n%s", part, text)
 			}
+			// A template may describe a tool twice, but not again for each later system message.
+			question := Conversation{Tools: session().Tools, Messages: session().Messages[:3]}
+			require.Contains(t, text, readTool.Description)
+			require.Equal(t, strings.Count(rendered(t, template, question), readTool.Description), strings.Count(text, readTool.Description))
 			require.NotContains(t, text, "billing")
 			require.Less(t, strings.Index(text, "Reading."), strings.Index(text, "FirstResult"))
 			require.Less(t, strings.Index(text, "SecondResult"), strings.Index(text, "SecondReminder"))
@@ -115,6 +131,8 @@ func TestAReminderAfterResultsOpensNoUserTurn(t *testing.T) {
 }
 
 func TestAToolResultKeepsThePreviousPrompt(t *testing.T) {
+	// These end a last message in a way of its own, even without a generation prompt.
+	withTrailer := []string{"Bielik-11B-v3.0-Instruct", "CohereForAI-c4ai-command-r-plus-tool_use", "microsoft-Phi-3.5-mini-instruct"}
 	for name, template := range templates(t) {
 		t.Run(name, func(t *testing.T) {
 			whole := rendered(t, template, session())
@@ -122,6 +140,9 @@ func TestAToolResultKeepsThePreviousPrompt(t *testing.T) {
 				earlier := session()
 				earlier.Messages, earlier.NoGenerationPrompt = earlier.Messages[:n], true
 				previous := rendered(t, template, earlier)
+				if slices.Contains(withTrailer, name) {
+					previous = previous[:strings.LastIndex(previous, "Reminder")]
+				}
 				require.Equal(t, previous, whole[:len(previous)])
 			}
 		})
@@ -193,9 +214,9 @@ func TestTheNextPrefixIsOneOfTheNextPrompt(t *testing.T) {
 
 func TestStabilityFindsDroppedReasoning(t *testing.T) {
 	stable := func(source string) (verdicts []bool) {
-		found, err := CheckStability(source, nil)
+		template, err := NewTemplate(source, nil, nil)
 		require.NoError(t, err)
-		for _, s := range found {
+		for _, s := range template.CheckStability() {
 			verdicts = append(verdicts, s.Stable)
 		}
 		return verdicts

@@ -35,6 +35,6 @@ func (t *Template) Capabilities() Capabilities {
 		PreserveReasoning: strings.Contains(history, reasoned.Reasoning),
 		// Content reaches every template as a string.
 		StringContent: true,
-		Effort:        len(t.efforts.known) > 0, EffortLevels: t.efforts.distinct, RefusedEfforts: t.efforts.refused,
+		Effort:        len(t.efforts.distinct) > 0, EffortLevels: t.efforts.distinct, RefusedEfforts: t.efforts.refused,
 	}
 }

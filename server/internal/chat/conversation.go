@@ -75,6 +75,8 @@ type Conversation struct {
 	AllowedTools []string
 	// OneCall forbids parallel calls.
 	OneCall bool
+	// MaxCalls, if it is set, is the most calls that this turn may make.
+	MaxCalls int
 	// Schema is the JSON Schema that the answer must follow, or empty.
 	Schema jsontext.Value
 

@@ -9,24 +9,31 @@ import (
 	"github.com/ardanlabs/jinja"
 )
 
-// maxDates bounds the conversations whose date is remembered.
-const maxDates = 1 << 14
+// maxDatesBytes is room for the dates of 16,384 conversations.
+const maxDatesBytes = 4 << 20
 
 // date returns the moment that a conversation's template sees. It stays as it was at the
 // first turn, or midnight would cost every conversation its prefix.
 func (t *Template) date(namespace string, c Conversation) time.Time {
-	firstReply := slices.IndexFunc(c.Messages, func(m Message) bool { return m.Role == Assistant })
-	firstQuestion := slices.IndexFunc(c.Messages, func(m Message) bool { return m.Role == User })
 	now := t.now()
-	if firstQuestion < 0 {
+	if len(c.Messages) == 0 {
 		return now
 	}
-	opening := namespace + c.Messages[firstQuestion].Text
+	turns := c.Messages[runOf(c.Messages, System):]
+	// A greeting is the same in all of a client's conversations.
+	if len(turns) > 1 && turns[0].Role == Assistant && len(turns[0].Calls) == 0 {
+		turns = turns[1:]
+	}
+	firstReply := slices.IndexFunc(turns, func(m Message) bool { return m.Role == Assistant })
+	opening := namespace + c.Messages[0].Text
+	if len(turns) > 0 && firstReply != 0 {
+		opening = namespace + turns[0].Text
+	}
 	key := sha256.Sum256([]byte(opening))
 	date, known := t.dates.Get(key)
 	if firstReply >= 0 {
 		// From its first reply on, a conversation is apart from later ones that open alike.
-		reply := c.Messages[firstReply]
+		reply := turns[firstReply]
 		key = sha256.Sum256(fmt.Append([]byte(opening), reply.Text, reply.Calls))
 		if own, ok := t.dates.Get(key); ok {
 			return own
@@ -35,7 +42,7 @@ func (t *Template) date(namespace string, c Conversation) time.Time {
 	if !known || firstReply < 0 && date.Format(time.DateOnly) != now.Format(time.DateOnly) {
 		date = now
 	}
-	t.dates.Add(key, date)
+	t.dates.Put(key, date)
 	return date
 }
 

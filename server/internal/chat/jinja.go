@@ -26,7 +26,7 @@ func compile(source string) (*program, error) {
 	if _, err := jinja.Compile(source); err != nil {
 		return nil, err
 	}
-	template, err := jinja.Compile(addCounters(addFastQuoting(addShortcuts(source))))
+	template, err := jinja.Compile(addCounters(addFastQuoting(addShortcuts(matchJinja2(source)))))
 	return &program{template, maxSteps}, err
 }
 
@@ -55,10 +55,12 @@ func (p *program) render(vars variables, now time.Time, extraSteps int64) (text 
 		"strftime_now": func(args []jinja.Value) (jinja.Value, error) {
 			return jinja.NewString(strftime.Format(args[0].AsString(), now)), nil
 		},
-		"simmer_builtin": renderBuiltin,
-		"simmer_skip":    skipOthers,
-		"simmer_range":   limits.sharedNumbers,
-		"simmer_tojson":  toJSON,
+		"simmer_builtin":  renderBuiltin,
+		"simmer_skip":     skipOthers,
+		"simmer_range":    limits.sharedNumbers,
+		"simmer_tojson":   toJSON,
+		"simmer_dictsort": sortedItems,
+		"simmer_iterable": isIterable,
 	} {
 		vars[name] = jinja.NewCallable(name, func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) { return call(args) })
 	}

@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"simmer/llama"
-	"simmer/server/internal/wire"
+	"simmer/server/internal/fault"
 )
 
 const (
@@ -55,7 +55,7 @@ func CheckText(vocab *llama.Vocab, contextSize int, texts ...string) error {
 				tokens -= tokensPerCut
 			}
 			if err == nil && tokens >= contextSize {
-				return wire.Overflow(tokens*size/sampled, contextSize)
+				return fault.Overflow(tokens*size/sampled, contextSize)
 			}
 		}
 	}
@@ -69,15 +69,9 @@ func checkTextSize(size, contextSize int) error {
 	return nil
 }
 
-// tooMuch is an overflow if the text looks like one, since an agent gets past that by compacting.
+// tooMuch is an overflow if the text looks like one.
 func tooMuch(size, contextSize int, format string, args ...any) error {
-	cause := wire.Invalid(format, args...)
-	if contextSize == 0 || size/usualTokenBytes < contextSize {
-		return cause
-	}
-	overflow := wire.AsError(wire.Overflow(size/usualTokenBytes, contextSize))
-	overflow.Message += ": " + cause.Error()
-	return overflow
+	return fault.OverflowOr(fault.Invalid(format, args...), size/usualTokenBytes, contextSize)
 }
 
 // longestWord looks only where a word that breaks the limit must be, so it is exact only for such a word.
@@ -110,7 +104,7 @@ func (c Conversation) CheckSize() error {
 			turnCalls, spoken = 0, spoken+min(1, len(m.Text))
 		}
 		if turnCalls += len(m.Calls); turnCalls > maxTurnCalls {
-			return wire.Invalid("an assistant's turn has more than %d tool calls", maxTurnCalls)
+			return fault.Invalid("an assistant's turn has more than %d tool calls", maxTurnCalls)
 		}
 	}
 	for _, tool := range c.Tools {
@@ -119,13 +113,13 @@ func (c Conversation) CheckSize() error {
 	switch {
 	case c.ContextSize > 0 && spoken >= c.ContextSize:
 		// Each takes a token at the least, and some templates are slow on many.
-		return wire.Overflow(spoken+size/usualTokenBytes, c.ContextSize)
+		return fault.Overflow(spoken+size/usualTokenBytes, c.ContextSize)
 	case len(c.Messages) > maxMessages:
 		return tooMuch(size, c.ContextSize, "the conversation has %d messages, and the limit is %d", len(c.Messages), maxMessages)
 	case max(len(c.Tools), len(c.AllowedTools)) > maxTools:
-		return wire.Invalid("the request has more than %d tools", maxTools)
+		return fault.Invalid("the request has more than %d tools", maxTools)
 	case len(c.Schema) > MaxSchemaBytes:
-		return wire.Invalid("the JSON schema is over %d MiB", MaxSchemaBytes>>20)
+		return fault.Invalid("the JSON schema is over %d MiB", MaxSchemaBytes>>20)
 	}
 	return checkTextSize(size, c.ContextSize)
 }

@@ -13,21 +13,32 @@ import (
 // longestGenerationPrompt is the furthest from a prompt's end that its last message can open and still be empty.
 const longestGenerationPrompt = 24
 
-func (t *Template) findOpeners() [][]llama.Token {
+// boundary is the text between two messages.
+type boundary struct{ closing, opening string }
+
+// boundaries returns the one before a reply, and the one after it.
+func (t *Template) boundaries() (found [2]boundary) {
 	probe := []Message{
 		{Role: User, Text: "Alpha"}, {Role: Assistant, Text: "Bravo"},
 		{Role: User, Text: "Charlie"}, {Role: Assistant, Text: "Delta"}, {Role: User, Text: "Echo"},
 	}
 	whole, _ := t.execute(Conversation{Messages: probe, NoGenerationPrompt: true}, t.abilities, t.now())
-	var openers [][]llama.Token
-	for i := range 2 {
+	for i := range found {
 		// Between two texts stand the close of one message, as it is when nothing follows, and the opening of the next.
 		head, _ := t.execute(Conversation{Messages: probe[:i+1], NoGenerationPrompt: true}, t.abilities, t.now())
 		_, closing, _ := strings.Cut(head, probe[i].Text)
 		_, rest, _ := strings.Cut(whole, probe[i].Text)
 		between, _, _ := strings.Cut(rest, probe[i+1].Text)
-		opening := between[CommonPrefix([]byte(between), []byte(closing)):]
-		tokens, _ := t.vocab.Tokenize(strings.TrimLeft(opening, whiteSpace), llama.TokenizeOptions{ParseControl: true})
+		closed := CommonPrefix([]byte(between), []byte(closing))
+		found[i] = boundary{between[:closed], between[closed:]}
+	}
+	return found
+}
+
+func (t *Template) findOpeners(boundaries [2]boundary) [][]llama.Token {
+	var openers [][]llama.Token
+	for _, b := range boundaries {
+		tokens, _ := t.vocab.Tokenize(strings.TrimLeft(b.opening, whiteSpace), llama.TokenizeOptions{ParseControl: true})
 		switch {
 		case len(tokens) == 0:
 		case isControl(t.vocab, tokens[0]):

@@ -29,15 +29,16 @@ func (t *Template) NextPrefix(namespace string, c Conversation, reply Message) (
 	if err != nil {
 		return Prompt{}, err
 	}
-	next = next.prefix(max(0, len(next.Tokens)-t.unsettled(namespace, known)))
+	next = next.prefix(max(0, len(next.Tokens)-t.unsettled(known)))
 	next.Marks = t.Marks(next.Tokens)
 	return next, nil
 }
 
 // unsettled counts the last tokens of a text that may merge with a word or a number after it.
-func (t *Template) unsettled(namespace, text string) int {
+func (t *Template) unsettled(text string) int {
 	tokens := func(following string) []llama.Token {
-		tokens, _ := t.TokenizePlain(namespace, text[max(0, len(text)-tailBytes):]+following, llama.TokenizeOptions{ParseControl: true})
+		// These never come again, so they are not remembered.
+		tokens, _ := t.vocab.Tokenize(text[max(0, len(text)-tailBytes):]+following, llama.TokenizeOptions{ParseControl: true})
 		return tokens
 	}
 	alone := tokens("")

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"simmer/server/internal/wire"
+	"simmer/server/internal/fault"
 )
 
 // SplitPrefill takes a last assistant turn off a conversation, to be continued. One with calls is finished, and stays.
@@ -91,7 +91,7 @@ func (t *Template) renderPrefilled(namespace string, c Conversation, prefill Mes
 	rendered, err := t.render(namespace, c)
 	rendered, _, found := strings.CutLast(rendered, placeholder)
 	if err == nil && !found {
-		err = wire.Invalid("the chat template leaves the last assistant message out, so it cannot be continued")
+		err = fault.Invalid("the chat template leaves the last assistant message out, so it cannot be continued")
 	}
 	return rendered, err
 }

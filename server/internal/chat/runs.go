@@ -3,18 +3,12 @@ package chat
 import (
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
+	"simmer/internal/bounded"
 	"simmer/llama"
 )
 
-const (
-	maxRunsBytes = 64 << 20
-	// entryBytes is about what the LRU needs for a run, beside its text and tokens.
-	entryBytes = 256
-)
+const maxRunsBytes = 64 << 20
 
 // run is text that the engine tokenizes apart from what is around it. Its namespace keeps timing from telling what others have sent.
 type run struct {
@@ -25,18 +19,14 @@ type run struct {
 // runMemory tokenizes runs, and remembers the latest.
 type runMemory struct {
 	vocab  *llama.Vocab
-	mu     sync.Mutex
-	tokens *simplelru.LRU[run, []llama.Token]
-	bytes  int
+	tokens *bounded.LRU[run, []llama.Token]
 }
 
 func newRunMemory(vocab *llama.Vocab) *runMemory {
-	m := &runMemory{vocab: vocab}
-	m.tokens, _ = simplelru.NewLRU(maxRunsBytes/entryBytes, func(r run, tokens []llama.Token) { m.bytes -= runBytes(r, tokens) })
-	return m
+	return &runMemory{vocab, bounded.NewLRU(maxRunsBytes, func(r run, tokens []llama.Token) int {
+		return len(r.namespace) + len(r.text) + 4*cap(tokens)
+	})}
 }
-
-func runBytes(r run, tokens []llama.Token) int { return entryBytes + len(r.text) + 4*len(tokens) }
 
 // appendParts adds the tokens of each section of a run. They are shared, and must not be changed.
 func (m *runMemory) appendParts(parts [][]llama.Token, r run) ([][]llama.Token, error) {
@@ -54,10 +44,7 @@ func (m *runMemory) appendParts(parts [][]llama.Token, r run) ([][]llama.Token, 
 }
 
 func (m *runMemory) tokenize(r run) ([]llama.Token, error) {
-	m.mu.Lock()
-	tokens, ok := m.tokens.Get(r)
-	m.mu.Unlock()
-	if ok {
+	if tokens, ok := m.tokens.Get(r); ok {
 		return tokens, nil
 	}
 	tokens, err := m.vocab.Tokenize(r.text, llama.TokenizeOptions{ParseControl: r.parseControl})
@@ -66,16 +53,18 @@ func (m *runMemory) tokenize(r run) ([]llama.Token, error) {
 	}
 	// Copies, so that neither keeps a larger buffer alive.
 	r.text, tokens = strings.Clone(r.text), slices.Clone(tokens)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.tokens.Contains(r) {
-		m.tokens.Add(r, tokens)
-		m.bytes += runBytes(r, tokens)
-	}
-	for m.bytes > maxRunsBytes {
-		m.tokens.RemoveOldest()
-	}
+	m.tokens.Put(r, tokens)
 	return tokens, nil
+}
+
+// ForgetTokenizations drops the text that a namespace has sent.
+func (t *Template) ForgetTokenizations(namespace string) {
+	m := t.tokenizer.runs
+	for r := range m.tokens.Snapshot() {
+		if r.namespace == namespace {
+			m.tokens.Remove(r)
+		}
+	}
 }
 
 // TokenizePlain is Vocab.Tokenize for the text of a plain prompt, without redoing what the namespace has sent before.

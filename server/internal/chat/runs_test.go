@@ -69,14 +69,14 @@ func TestOnlyNewTextIsTokenizedAndOnlyWithinANamespace(t *testing.T) {
 		template := newTemplate(t, "chatml", vocab)
 		// All that is tokenized is remembered.
 		work := func(namespace, text string) int {
-			before := template.tokenizer.runs.bytes
+			before := template.tokenizer.runs.tokens.Bytes()
 			require.NoError(t, tokenize(template, namespace, text))
-			return template.tokenizer.runs.bytes - before
+			return template.tokenizer.runs.tokens.Bytes() - before
 		}
 		cold := work("one", text)
 		require.Zero(t, work("one", text), name)
 		require.Less(t, work("one", text+" and more"), cold/10, name)
-		require.Equal(t, cold, work("another", text), name)
+		require.Equal(t, cold, work("two", text), name)
 	}
 }
 

@@ -34,7 +34,7 @@ func randomSession(random *rand.Rand) Conversation {
 // requireSameWithoutShortcuts compares a template with one that runs every turn of its loops.
 func requireSameWithoutShortcuts(t *testing.T, template *Template) {
 	t.Helper()
-	unchanged, err := jinja.Compile(addCounters(strings.TrimSuffix(template.source, "\n")))
+	unchanged, err := jinja.Compile(addCounters(matchJinja2(strings.TrimSuffix(template.source, "\n"))))
 	require.NoError(t, err)
 	slow, random := *template, testkit.Rand(4)
 	slow.program = &program{unchanged, maxSteps}

@@ -18,12 +18,8 @@ type Stability struct {
 	Err error
 }
 
-// CheckStability tries a template on the ways in which a conversation grows. It needs no model.
-func CheckStability(source string, defaults []byte) ([]Stability, error) {
-	t, err := compileTemplate(source, defaults, nil)
-	if err != nil {
-		return nil, err
-	}
+// CheckStability tries the template on the ways in which a conversation grows.
+func (t *Template) CheckStability() []Stability {
 	ask := func(text string) Message { return Message{Role: User, Text: text} }
 	answer := Message{Role: Assistant, Text: "An answer.", Reasoning: "A thought before an answer."}
 	call := func(id string) []Message {
@@ -48,8 +44,8 @@ func CheckStability(source string, defaults []byte) ([]Stability, error) {
 		{"a new question after tool calls", tools, slices.Concat(opening, call("a")), []Message{answer, ask("Another.")}, 0},
 		{"a new conversation a day later", nil, opening, nil, 24 * time.Hour},
 	} {
-		before, errBefore := t.execute(t.adapt(Conversation{Messages: step.start, Tools: step.tools, NoGenerationPrompt: true}), t.abilities, now)
-		after, err := t.execute(t.adapt(Conversation{Messages: slices.Concat(step.start, step.added), Tools: step.tools}), t.abilities, now.Add(step.later))
+		before, errBefore := t.adaptAndExecute(Conversation{Messages: step.start, Tools: step.tools, NoGenerationPrompt: true}, now)
+		after, err := t.adaptAndExecute(Conversation{Messages: slices.Concat(step.start, step.added), Tools: step.tools}, now.Add(step.later))
 		if errBefore != nil {
 			err = errBefore
 		}
@@ -66,5 +62,5 @@ func CheckStability(source string, defaults []byte) ([]Stability, error) {
 		}
 		found = append(found, result)
 	}
-	return found, nil
+	return found
 }

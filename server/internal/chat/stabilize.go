@@ -10,8 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
+	"simmer/internal/bounded"
 	"simmer/server/internal/volatile"
 )
 
@@ -29,11 +28,11 @@ func SortTools(tools []Function) []Function {
 // Pinner keeps the lines of a system prompt that change between turns as they were first seen, and
 // gives their current values at the end of the newest message. It is safe for concurrent use.
 type Pinner struct {
+	// mu makes adding a turn to a history one step.
 	mu sync.Mutex
 	// turns holds the requests that were sent with each history, newest first. A request takes
 	// its state from the turn that it continues, so a retry, an edit or a side request disturbs nothing.
-	turns *simplelru.LRU[historyKey, []pinnedTurn]
-	bytes int
+	turns *bounded.LRU[historyKey, []pinnedTurn]
 }
 
 type historyKey = [sha256.Size]byte
@@ -54,25 +53,31 @@ type note struct {
 }
 
 const (
-	maxHistories       = 1 << 16
 	maxTurnsPerHistory = 64
 	maxPinnedBytes     = 64 << 20
 	noteHeading        = "Current values of the system prompt's lines that have changed:\n"
 )
 
-func pinnedBytes(turns []pinnedTurn) (bytes int) {
+// pinnedBytes counts what turns share once for each, since any of them may be the last to keep it.
+func pinnedBytes(_ historyKey, turns []pinnedTurn) (bytes int) {
+	const turnBytes, noteBytes = 64, 32
 	for _, turn := range turns {
-		bytes += len(turn.sent)
+		bytes += turnBytes + len(turn.sent) + 8*cap(turn.changed)
+		if turn.seen != turn.sent {
+			bytes += len(turn.seen)
+		}
+		for n := turn.notes; n != nil; n = n.earlier {
+			bytes += noteBytes + len(n.text)
+		}
 	}
 	return bytes
 }
 
 // NewPinner returns a pinner that has seen nothing.
-func NewPinner() *Pinner {
-	p := &Pinner{}
-	p.turns, _ = simplelru.NewLRU(maxHistories, func(_ historyKey, evicted []pinnedTurn) { p.bytes -= pinnedBytes(evicted) })
-	return p
-}
+func NewPinner() *Pinner { return &Pinner{turns: bounded.NewLRU(maxPinnedBytes, pinnedBytes)} }
+
+// Bytes is the memory of what has been pinned.
+func (p *Pinner) Bytes() int { return p.turns.Bytes() }
 
 // Pin returns the messages that the model is to see. Unless learn is set, it only looks.
 func (p *Pinner) Pin(namespace string, messages []Message, learn bool) []Message {
@@ -100,8 +105,6 @@ func (p *Pinner) Pin(namespace string, messages []Message, learn bool) []Message
 
 // previousTurns returns the requests that the latest known reply in history may have answered.
 func (p *Pinner) previousTurns(keys []historyKey, history []Message) []pinnedTurn {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	for i, m := range slices.Backward(history) {
 		if turns, known := p.turns.Peek(keys[i]); known && m.Role == Assistant {
 			return turns
@@ -114,12 +117,14 @@ func (p *Pinner) remember(key historyKey, turn pinnedTurn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	turns, _ := p.turns.Peek(key)
-	turns = slices.Concat([]pinnedTurn{turn}, turns[:min(len(turns), maxTurnsPerHistory-1)])
-	p.turns.Remove(key)
-	p.turns.Add(key, turns)
-	for p.bytes += pinnedBytes(turns); p.bytes > maxPinnedBytes; {
-		p.turns.RemoveOldest()
+	if turn.seen == turn.sent {
+		turn.seen = turn.sent // one copy, as it is counted
 	}
+	turns = slices.Concat([]pinnedTurn{turn}, turns[:min(len(turns), maxTurnsPerHistory-1)])
+	for len(turns) > 1 && pinnedBytes(key, turns) > maxPinnedBytes/2 {
+		turns = slices.Delete(turns, len(turns)-1, len(turns))
+	}
+	p.turns.Put(key, turns)
 }
 
 // nearestTurn tells apart conversations that open alike, by the fewest changed lines.

@@ -10,11 +10,10 @@ import (
 	"strings"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"simmer/internal/bounded"
 	"simmer/llama"
+	"simmer/server/internal/fault"
 	"simmer/server/internal/output"
-	"simmer/server/internal/wire"
 )
 
 // chatML serves models that have no template, as in llama-server.
@@ -34,22 +33,14 @@ type Template struct {
 	tokenizer *tokenizer
 	// openers are the token runs that begin a message.
 	openers [][]llama.Token
+	roles   roleOpeners
 	now     func() time.Time
-	dates   *lru.Cache[[sha256.Size]byte, time.Time]
+	dates   *bounded.LRU[[sha256.Size]byte, time.Time]
 }
 
 // NewTemplate compiles a Jinja template, or the name of a built-in format. An empty source stands for ChatML.
-// defaults is a JSON object of variables for every conversation, or empty.
+// defaults is a JSON object of variables for every conversation, or empty. Without a vocabulary it only renders text.
 func NewTemplate(source string, defaults jsontext.Value, vocab *llama.Vocab) (*Template, error) {
-	t, err := compileTemplate(source, defaults, vocab)
-	if err == nil {
-		t.openers = t.findOpeners()
-	}
-	return t, err
-}
-
-// compileTemplate takes a nil vocabulary for a template that only renders text.
-func compileTemplate(source string, defaults jsontext.Value, vocab *llama.Vocab) (*Template, error) {
 	source = resolveName(source)
 	if value := jsontext.Value(source); value.IsValid() && value.Kind() == '{' {
 		return nil, errors.New("the chat template is JSON, not Jinja: give only the text of its chat_template field")
@@ -62,7 +53,7 @@ func compileTemplate(source string, defaults jsontext.Value, vocab *llama.Vocab)
 		return nil, fmt.Errorf("the chat template does not compile: %w", err)
 	}
 	t := &Template{
-		source: source, defaults: defaults, program: program, format: output.Detect(source),
+		source: source, defaults: defaults, program: program,
 		vocab: vocab, tokenizer: &tokenizer{}, now: time.Now,
 	}
 	if vocab != nil {
@@ -71,26 +62,35 @@ func compileTemplate(source string, defaults jsontext.Value, vocab *llama.Vocab)
 	if err := t.addVariables(variables{}, defaults); err != nil {
 		return nil, fmt.Errorf("the chat template's variables %w", err)
 	}
-	t.dates, _ = lru.New[[sha256.Size]byte, time.Time](maxDates)
+	t.dates = bounded.NewLRU(maxDatesBytes, func([sha256.Size]byte, time.Time) int { return 0 })
 	t.abilities = t.findAbilities()
+	t.learnFormat()
 	t.efforts = t.findEfforts()
+	if vocab != nil {
+		boundaries := t.boundaries()
+		t.openers, t.roles = t.findOpeners(boundaries), t.findRoleOpeners(boundaries)
+	}
 	return t, nil
 }
 
 // Source returns the Jinja text.
 func (t *Template) Source() string { return t.source }
 
-// Setting stands for the template together with the options that a conversation gives it.
+// Setting stands for the template together with the options that a conversation gives it. It is a hash, since those may be megabytes.
 func (t *Template) Setting(c Conversation) string {
 	vars, _ := t.variables(Conversation{Thinking: c.Thinking, Effort: c.Effort, Variables: c.Variables}, t.abilities)
-	setting := fmt.Sprintf("%p", t)
+	setting := sha256.New()
+	_, _ = fmt.Fprintf(setting, "%p", t)
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		if strings.Contains(t.source, name) {
-			setting += " " + name + "=" + vars[name].String()
+			_, _ = fmt.Fprintf(setting, " %s=%x", name, sha256.Sum256([]byte(vars[name].String())))
 		}
 	}
-	return setting
+	return string(setting.Sum(nil))
 }
+
+// Bytes is the memory of what the template remembers of conversations.
+func (t *Template) Bytes() int { return t.tokenizer.runs.tokens.Bytes() + t.dates.Bytes() }
 
 // Format returns how the model writes reasoning and calls.
 func (t *Template) Format() *output.Format { return t.format }
@@ -139,7 +139,7 @@ func (t *Template) Prompt(namespace string, c Conversation) (Prompt, error) {
 
 // render returns the prompt's text, with guards in it.
 func (t *Template) render(namespace string, c Conversation) (string, error) {
-	return t.execute(t.adapt(c), t.abilities, t.date(namespace, c))
+	return t.adaptAndExecute(c, t.date(namespace, c))
 }
 
 // execute renders a conversation as it is.
@@ -153,10 +153,10 @@ func (t *Template) execute(c Conversation, a abilities, now time.Time) (string, 
 	n := int64(len(c.Messages))
 	text, err := t.program.render(vars, now, 2*n*n)
 	if words, refused := errors.AsType[refusal](err); refused {
-		return "", wire.Invalid("the chat template refuses this conversation: %s", Readable(string(words)))
+		return "", fault.Invalid("the chat template refuses this conversation: %s", Readable(string(words)))
 	}
 	if err != nil {
-		return "", wire.Invalid("the chat template failed on this conversation: %s", Readable(err.Error()))
+		return "", fault.Invalid("the chat template failed on this conversation: %s", Readable(err.Error()))
 	}
 	return text, nil
 }

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,7 +22,7 @@ func loadVocab(t *testing.T, name string) *llama.Vocab {
 	return model.Vocab()
 }
 
-func newTemplate(t *testing.T, source string, vocab *llama.Vocab) *Template {
+func newTemplate(t testing.TB, source string, vocab *llama.Vocab) *Template {
 	t.Helper()
 	template, err := NewTemplate(source, nil, vocab)
 	require.NoError(t, err)
@@ -153,5 +154,17 @@ func TestWhatIsNoTemplateIsRefused(t *testing.T) {
 	} {
 		_, err := NewTemplate(source, nil, vocab)
 		require.ErrorContains(t, err, cause)
+	}
+}
+
+// BenchmarkNewTemplate times all that is learned at load, for each template.
+func BenchmarkNewTemplate(b *testing.B) {
+	all := templates(b)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				newTemplate(b, all[name].source, all[name].vocab)
+			}
+		})
 	}
 }

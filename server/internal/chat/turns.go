@@ -32,31 +32,19 @@ func onlyReminders(text string) bool {
 	return true
 }
 
-// placeResults keeps a turn's results together, and makes user text of one that follows no call, which templates refuse or drop.
-func placeResults(messages []Message) []Message {
-	placed := make([]Message, 0, len(messages))
-	// next is where a result goes, or -1 if none is awaited.
-	next := -1
-	for _, m := range messages {
-		if m.Role == Tool && next >= 0 {
-			placed, next = slices.Insert(placed, next, m), next+1
-			continue
-		}
-		if m.Role == Tool {
-			m = Message{Role: User, Text: resultText(m)}
-		}
-		placed = append(placed, m)
-		switch {
-		case len(m.Calls) > 0, m.Role == Assistant && next == len(placed)-1 && placed[next-1].Role == Assistant:
-			next = len(placed)
-		case m.Role != System:
-			next = -1
-		}
+// askFirst puts an empty question at the start of messages that have none there. It stays once
+// the user has spoken, or that would change the start of the prompt.
+func askFirst(messages []Message) []Message {
+	if len(messages) > 0 && messages[0].Role == User && !strings.HasPrefix(strings.TrimSpace(messages[0].Text), resultOpening) {
+		return messages
 	}
-	return placed
+	return slices.Insert(messages, 0, Message{Role: User})
 }
 
-func resultText(m Message) string { return "<tool_response>\n" + m.Text + "\n</tool_response>" }
+// isPlainChat reports whether messages end in a question and have no results.
+func isPlainChat(messages []Message) bool {
+	return len(messages) > 0 && messages[len(messages)-1].Role == User && !slices.ContainsFunc(messages, func(m Message) bool { return m.Role == Tool })
+}
 
 // answerBeforeQuestions puts an empty answer before a user who interrupts a run of calls.
 func answerBeforeQuestions(messages []Message) []Message {
@@ -124,7 +112,7 @@ func mergeTurns(messages []Message, role Role) []Message {
 	return merged
 }
 
-// splitCalls gives each of a turn's calls a turn of its own, followed by its result.
+// splitCalls gives each of a turn's calls a turn of its own, followed by its result. It takes results as placeResults leaves them.
 func splitCalls(messages []Message) []Message {
 	split := make([]Message, 0, len(messages))
 	for len(messages) > 0 {
@@ -134,43 +122,13 @@ func splitCalls(messages []Message) []Message {
 			split = append(split, turn)
 			continue
 		}
-		n := runOf(messages, Tool)
-		results := slices.Clone(messages[:n])
 		for _, call := range turn.Calls {
 			split = append(split, Message{Role: Assistant, Text: turn.Text, Reasoning: turn.Reasoning, Calls: []Call{call}})
 			turn.Text, turn.Reasoning = "", ""
-			if at := slices.IndexFunc(results, func(result Message) bool { return result.CallID == call.ID }); at >= 0 {
-				split, results = append(split, results[at]), slices.Delete(results, at, at+1)
+			if len(messages) > 0 && messages[0].Role == Tool {
+				split, messages = append(split, messages[0]), messages[1:]
 			}
 		}
-		split, messages = append(split, results...), messages[n:]
 	}
 	return split
-}
-
-func splitTextFromCalls(messages []Message) []Message {
-	split := make([]Message, 0, len(messages))
-	for _, m := range messages {
-		if m.Text != "" && len(m.Calls) > 0 {
-			split, m = append(split, Message{Role: Assistant, Text: m.Text, Reasoning: m.Reasoning}), Message{Role: Assistant, Calls: m.Calls}
-		}
-		split = append(split, m)
-	}
-	return split
-}
-
-func resultsAsUserText(messages []Message) []Message {
-	converted := make([]Message, 0, len(messages))
-	for len(messages) > 0 {
-		m, n := messages[0], runOf(messages, Tool)
-		if n > 0 {
-			texts := make([]string, n)
-			for i, result := range messages[:n] {
-				texts[i] = resultText(result)
-			}
-			m = Message{Role: User, Text: strings.Join(texts, "\n")}
-		}
-		converted, messages = append(converted, m), messages[max(1, n):]
-	}
-	return converted
 }

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ardanlabs/jinja"
 
-	"simmer/server/internal/wire"
+	"simmer/server/internal/fault"
 )
 
 // Thinks reports whether a conversation's template is told to reason.
@@ -33,10 +34,17 @@ func (t *Template) variables(c Conversation, a abilities) (variables, error) {
 		setEffort(vars, jinja.NewString(t.tokenizer.protect(effort)))
 	}
 	if err := t.addVariables(vars, c.Variables); err != nil {
-		return nil, wire.Invalid("chat_template_kwargs %v", err)
+		return nil, fault.Invalid("chat_template_kwargs %v", err)
+	}
+	if !vars["enable_thinking"].IsTruthy() {
+		switchReasoningOff(vars)
 	}
 	if len(c.Tools) > 0 {
 		vars["tools"] = t.toolValues(c.Tools, a)
+		if a.toolsAsJSON {
+			listed, _ := indentedJSON.RenderValues(variables{"value": vars["tools"]})
+			vars["functions"] = jinja.NewString(listed)
+		}
 	}
 	vars["messages"] = messageValues(c.Messages, a)
 	vars["add_generation_prompt"] = jinja.NewBool(!c.NoGenerationPrompt)
@@ -58,40 +66,56 @@ func (t *Template) addVariables(vars variables, object jsontext.Value) error {
 		preserveReasoning(vars, preserve.IsTruthy())
 	}
 	if effort, found := given.AsDict().Get("reasoning_effort"); found {
+		if effort.IsString() && slices.Contains(t.efforts.refused, effort.AsString()) {
+			effort = jinja.NewString(t.effortFor(effort.AsString()))
+		}
 		setEffort(vars, effort)
 	}
 	maps.Copy(vars, given.AsDict().Data)
 	return nil
 }
 
+// switchReasoningOff sets the switches that some templates have in place of enable_thinking, unless they were given.
+func switchReasoningOff(v variables) {
+	switches := variables{
+		"thinking": jinja.NewBool(false), "reasoning": jinja.NewBool(false), "thinking_mode": jinja.NewString("disabled"), "thinking_budget": jinja.NewInt(0),
+	}
+	for name, off := range switches {
+		if _, given := v[name]; !given {
+			v[name] = off
+		}
+	}
+}
+
 // preserveReasoning sets the variables by which templates keep the reasoning of earlier turns.
 func preserveReasoning(v variables, keep bool) {
-	for _, name := range []string{"preserve_reasoning", "preserve_thinking"} {
+	for _, name := range []string{"preserve_reasoning", "preserve_thinking", "preserved_thinking", "keep_past_thinking"} {
 		v[name] = jinja.NewBool(keep)
 	}
 	for _, name := range []string{"clear_thinking", "truncate_history_thinking", "drop_thinking"} {
 		v[name] = jinja.NewBool(!keep)
 	}
+	if v["think_render_option"] = jinja.NewString("all"); !keep {
+		v["think_render_option"] = jinja.NewString("lastthink")
+	}
 }
 
-func setEffort(v variables, level jinja.Value) {
-	v["reasoning_effort"] = level
-	v["reasoning_strength"] = level
-}
+var indentedJSON, _ = jinja.Compile("{{ value | tojson(indent=2) }}")
 
 // toolValues gives every protocol's tools the shape of OpenAI's, which templates are written for.
 func (t *Template) toolValues(tools []Function, a abilities) jinja.Value {
 	values := make([]jinja.Value, len(tools))
 	for i, f := range tools {
 		parameters, _ := fromJSON(f.parameters(), t.tokenizer.protect)
-		if properties, _ := parameters.AsDict().Get("properties"); properties.IsNone() {
+		description, parameters := revealSchema(t.tokenizer.protect(f.Description), parameters, a.hiddenParts, maxRepeatBytes/len(tools))
+		if keyword(parameters, "properties").IsNone() {
 			parameters.AsDict().Set("properties", jinja.NewDict())
 		}
 		if !a.unionTypes {
 			narrowTypes(parameters)
 		}
 		values[i] = dict(text("type", "function"), member{"function", dict(
-			text("name", t.tokenizer.protect(f.Name)), text("description", t.tokenizer.protect(f.Description)), member{"parameters", parameters},
+			text("name", t.tokenizer.protect(f.Name)), text("description", description), member{"parameters", parameters},
 		)})
 	}
 	return jinja.NewList(values)
@@ -125,7 +149,21 @@ func messageValues(messages []Message, a abilities) jinja.Value {
 			members[1].value = jinja.NewList([]jinja.Value{dict(text("type", "text"), text("text", m.Text))})
 		}
 		if m.Reasoning != "" {
-			members = append(members, text("reasoning_content", m.Reasoning), text("thinking", m.Reasoning))
+			members = append(members, text("reasoning_content", m.Reasoning), text("thinking", m.Reasoning), text("reasoning", m.Reasoning))
+			if len(m.Calls) > 0 {
+				members = append(members, text("tool_plan", m.Reasoning))
+			}
+		}
+		if a.reasoningAsPart && m.Role == Assistant && m.Reasoning != "" {
+			members[1].value = jinja.NewList([]jinja.Value{
+				dict(text("type", "thinking"), text("thinking", m.Reasoning)), dict(text("type", "text"), text("text", m.Text)),
+			})
+		}
+		if a.reasoningWithCalls && m.Reasoning == "" && len(m.Calls) > 0 && !strings.Contains(m.Text, "</think>") {
+			members = append(members, text("reasoning_content", ""))
+		}
+		if a.nullWithCalls && m.Text == "" && len(m.Calls) > 0 {
+			members[1].value = jinja.None()
 		}
 		var calls []jinja.Value
 		for _, call := range m.Calls {

@@ -6,10 +6,18 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"simmer/internal/bounded"
 )
 
-// maxEntries bounds the log.
-const maxEntries = 1000
+const (
+	// maxEntries bounds the log. An entry has only excerpts.
+	maxEntries = 1000
+	// maxBacklogBytes bounds the requests that have yet to be explained.
+	maxBacklogBytes = 64 << 20
+	// maxCountsBytes has room for more tenants than there are entries, so no two of a tenant's entries have one id.
+	maxCountsBytes = 1 << 20
+)
 
 // Entry is the explanation of one request.
 type Entry struct {
@@ -59,22 +67,32 @@ type Log struct {
 	// caughtUp is closed once all that was added has been explained.
 	caughtUp chan struct{}
 	entries  []Entry
+	// backlogBytes are those of the requests that wait to be explained, and keptBytes those of memory and counts.
+	backlogBytes, keptBytes int
 
 	// These belong to the explanation that is under way.
 	memory memory
 	// counts numbers each tenant's requests apart, so that ids tell nothing of the others.
-	counts map[string]int
+	counts *bounded.LRU[string, int]
 }
 
-// Add has a request explained, and returns at once.
+// Add has a request explained. It returns at once, unless explanations have fallen far behind.
 func (l *Log) Add(r Request) {
-	done := make(chan struct{})
+	r.Conversation = compared(r.Conversation)
+	done, bytes := make(chan struct{}), r.bytes()
 	l.mu.Lock()
 	previous := l.caughtUp
 	l.caughtUp = done
+	l.backlogBytes += bytes
+	behind := l.backlogBytes > maxBacklogBytes
 	l.mu.Unlock()
 	go func() {
 		defer close(done)
+		defer func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.backlogBytes -= bytes
+		}()
 		if previous != nil {
 			<-previous
 		}
@@ -91,7 +109,25 @@ func (l *Log) Add(r Request) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.entries = append(l.entries[max(0, len(l.entries)-maxEntries+1):], entry)
+		l.keptBytes = l.memory.bytes + l.counts.Bytes()
 	}()
+	if behind {
+		<-done
+	}
+}
+
+// Bytes is the memory of the entries, and of the requests that are remembered or wait to be explained.
+func (l *Log) Bytes() int {
+	const entryBytes, divergenceBytes = 320, 80
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	bytes := l.backlogBytes + l.keptBytes + entryBytes*len(l.entries)
+	for _, entry := range l.entries {
+		if d := entry.Divergence; d != nil {
+			bytes += divergenceBytes + len(d.Shared) + len(d.Before) + len(d.After)
+		}
+	}
+	return bytes
 }
 
 // Wait returns once every request that was added has its entry.
@@ -120,11 +156,13 @@ func (l *Log) Entries(tenant string) []Entry {
 
 func (l *Log) explain(r *Request) Entry {
 	if l.counts == nil {
-		l.counts = map[string]int{}
+		l.counts = bounded.NewLRU(maxCountsBytes, func(tenant string, _ int) int { return len(tenant) })
 	}
-	l.counts[r.Tenant]++
+	count, _ := l.counts.Get(r.Tenant)
+	count++
+	l.counts.Put(r.Tenant, count)
 	now := newOutline(r)
-	now.id, now.conversation = l.counts[r.Tenant], l.counts[r.Tenant]
+	now.id, now.conversation = count, count
 	f, old := diagnose(now, l.memory.recent(r.Namespace))
 	if f.continues {
 		now.conversation = old.conversation
@@ -155,7 +193,7 @@ func (l *Log) explain(r *Request) Entry {
 		if f.continues && f.common >= old.Stable && r.Computed >= old.Stable {
 			l.memory.remove(old)
 		}
-		now.opening, now.Text = now.text(now.Tokens[:min(len(now.Tokens), tokensAfter)]), nil
+		now.detach()
 		l.memory.add(now)
 	}
 	return entry

@@ -43,6 +43,34 @@ type Request struct {
 	SecondsPerToken float64
 }
 
+// bytes is about what a request keeps in memory until it is explained.
+func (r *Request) bytes() int {
+	const requestBytes, partBytes = 8 << 10, 128
+	bytes := requestBytes + len(r.Reply) + 4*cap(r.Tokens)
+	for _, m := range r.Conversation.Messages {
+		bytes += partBytes + len(m.Text) + len(m.Reasoning) + len(m.CallID)
+		for _, call := range m.Calls {
+			bytes += partBytes + len(call.ID) + len(call.Name) + len(call.Arguments)
+		}
+	}
+	for _, tool := range r.Conversation.Tools {
+		bytes += partBytes + len(tool.Name) + len(tool.Description) + len(tool.Parameters)
+	}
+	return bytes
+}
+
+// compared returns a conversation without its variables, its schema and the files of its images.
+func compared(c chat.Conversation) chat.Conversation {
+	messages := slices.Clone(c.Messages)
+	for i := range messages {
+		messages[i].Images = slices.Clone(messages[i].Images)
+		for j, image := range messages[i].Images {
+			messages[i].Images[j] = chat.Image{Prompt: chat.Prompt{Tokens: image.Prompt.Tokens}}
+		}
+	}
+	return chat.Conversation{Messages: messages, Tools: c.Tools}
+}
+
 // outline is a request, cut into the parts that are compared.
 type outline struct {
 	*Request
@@ -105,10 +133,28 @@ func newOutline(r *Request) *outline {
 	o.tools, o.sortedTools = strings.Join(listed, "\n"), strings.Join(sorted, "\n")
 	o.preamble.add(o.system)
 
-	const bytesPerChunk = 80
-	o.bytes = 2*(o.preamble.size()+o.body.size()) + 4*len(r.Tokens) + bytesPerChunk*(len(o.preamble)+len(o.body)) + len(r.Reply)
 	r.Conversation = chat.Conversation{}
 	return o
+}
+
+// detach readies an outline to be remembered. It copies each text, which may be a part of a far larger one, and counts the bytes.
+func (o *outline) detach() {
+	const outlineBytes, turnBytes, nameBytes, chunkBytes = 1280, 72, 16, 40
+	o.opening, o.Text = o.text(o.Tokens[:min(len(o.Tokens), tokensAfter)]), nil
+	o.bytes = outlineBytes + 4*cap(o.Tokens) + turnBytes*cap(o.history) + nameBytes*cap(o.toolNames) + chunkBytes*(len(o.preamble)+len(o.body))
+	keep := func(texts ...*string) {
+		for _, text := range texts {
+			*text = strings.Clone(*text)
+			o.bytes += len(*text)
+		}
+	}
+	keep(&o.Model, &o.Template, &o.Reply, &o.opening, &o.system, &o.tools, &o.sortedTools)
+	for i := range o.history {
+		keep(&o.history[i].text, &o.history[i].reasoning, &o.history[i].calls)
+	}
+	for i := range o.toolNames {
+		keep(&o.toolNames[i])
+	}
 }
 
 func (o *outline) isPlain() bool { return o.Template == "" }

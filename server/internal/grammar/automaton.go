@@ -71,6 +71,15 @@ func (a automaton) intersect(other automaton, work *int) (both automaton, ok boo
 	return both, true
 }
 
+// complement accepts what a does not. It takes an automaton in which every state has an edge for every character.
+func (a automaton) complement() automaton {
+	opposite := slices.Clone(a)
+	for i := range opposite {
+		opposite[i].accepts = !a[i].accepts
+	}
+	return opposite
+}
+
 // live reports for each state whether it leads to one that accepts.
 func (a automaton) live() []bool {
 	sources := make([][]int, len(a))

@@ -1,4 +1,4 @@
-// Package grammar writes GBNF grammars for JSON Schemas and tool calls.
+// Package grammar writes GBNF grammars for JSON Schemas and tool calls, and validates what a grammar cannot enforce.
 //
 // The engine keeps one stack for each way to read the text so far, and pays for each on every token.
 // So the rules here read a text in one way where they can, and recurse only in their last position.
@@ -27,18 +27,19 @@ type Builder struct {
 	byName map[string]int
 	byBody map[string]string
 	bytes  int
-	// anyValueRule, untilRules and patternRules hold rules that are recursive, which byBody cannot share.
-	anyValueRule string
-	untilRules   map[string]string
-	patternRules map[string]string
-	patternWork  int
+	// anyValueRule, untilRules and automatonRules hold rules that are costly to write again, or recursive, which byBody cannot share.
+	anyValueRule   string
+	untilRules     map[string]string
+	automatonRules map[string]string
+	// patternWork and decimalPlaces are what patterns and multiples have cost so far.
+	patternWork, decimalPlaces int
 }
 
 type rule struct{ name, body string }
 
 // New returns a builder with no rules.
 func New() *Builder {
-	return &Builder{byName: map[string]int{}, byBody: map[string]string{}, untilRules: map[string]string{}, patternRules: map[string]string{}}
+	return &Builder{byName: map[string]int{}, byBody: map[string]string{}, untilRules: map[string]string{}, automatonRules: map[string]string{}}
 }
 
 // Literal returns the expression that matches text and nothing else.
@@ -126,7 +127,7 @@ func (b *Builder) fits(add func()) bool {
 			delete(b.byBody, body)
 		}
 	}
-	clear(b.patternRules)
+	clear(b.automatonRules)
 	b.rules, b.bytes = b.rules[:count], bytes
 	return false
 }

@@ -38,13 +38,7 @@ func (c clause) all(keyword string) []*node {
 	return values
 }
 
-func (c clause) texts(keyword string) []string {
-	var texts []string
-	for _, value := range c.all(keyword) {
-		texts = append(texts, value.text)
-	}
-	return texts
-}
+func (c clause) texts(keyword string) []string { return textsOf(c.all(keyword)) }
 
 // types returns those that every schema allows, and those that the keywords speak of.
 func (c clause) types() (allowed, implied types) {
@@ -97,32 +91,4 @@ func (c clause) counts(leastKeyword, mostKeyword string) counts {
 		}
 	}
 	return bounds
-}
-
-func (c clause) interval() interval {
-	i := allIntegers
-	for _, n := range c {
-		for keyword, bound := range map[string]struct {
-			isLower, excluded bool
-		}{
-			// Before draft 6, the exclusive keywords were flags on the other two.
-			"minimum": {true, n.keyword("exclusiveMinimum").kind() == 't'}, "exclusiveMinimum": {true, true},
-			"maximum": {false, n.keyword("exclusiveMaximum").kind() == 't'}, "exclusiveMaximum": {false, true},
-		} {
-			value := n.keyword(keyword)
-			if value.kind() != '0' {
-				continue
-			}
-			high, low, ok := wholeNumbers(string(value.raw))
-			if bound.excluded {
-				low, high = high+1, low-1
-			}
-			if ok && bound.isLower {
-				i.low = max(i.low, low)
-			} else if ok {
-				i.high = min(i.high, high)
-			}
-		}
-	}
-	return i
 }

@@ -30,7 +30,7 @@ const (
 	anyKind     = `{["0tfn`
 )
 
-// keywords lists those that are enforced.
+// keywords lists those that limit a value. All others are annotations.
 var keywords = map[string]struct {
 	kinds string
 	// implies is the type that a schema with this keyword and no "type" is taken to mean.
@@ -62,6 +62,28 @@ var keywords = map[string]struct {
 	"maximum":              {kinds: "0"},
 	"exclusiveMinimum":     {kinds: "0tf"},
 	"exclusiveMaximum":     {kinds: "0tf"},
+	"multipleOf":           {kinds: "0"},
+	"uniqueItems":          {kinds: "tf"},
+	"patternProperties":    {kinds: "{"},
+	"propertyNames":        {kinds: schemaKinds},
+	"minProperties":        {kinds: "0"},
+	"maxProperties":        {kinds: "0"},
+	"not":                  {kinds: schemaKinds},
+
+	// Only a Validator knows these.
+	"if":                    {kinds: schemaKinds},
+	"then":                  {kinds: schemaKinds},
+	"else":                  {kinds: schemaKinds},
+	"contains":              {kinds: schemaKinds},
+	"minContains":           {kinds: "0"},
+	"maxContains":           {kinds: "0"},
+	"dependencies":          {kinds: "{"},
+	"dependentRequired":     {kinds: "{"},
+	"dependentSchemas":      {kinds: "{"},
+	"unevaluatedItems":      {kinds: schemaKinds},
+	"unevaluatedProperties": {kinds: schemaKinds},
+	"$dynamicRef":           {kinds: `"`},
+	"$recursiveRef":         {kinds: `"`},
 }
 
 // checkKeywords reports the first thing that keeps n from being a schema. Null stands for an absent keyword.
@@ -101,18 +123,32 @@ func namedTypes(n *node) (named types, known bool) {
 	if value == nil {
 		return allTypes, true
 	}
-	names := value.items
-	if value.kind() == '"' {
-		names = []*node{value}
-	}
-	for _, name := range names {
-		t, known := typeNames[strings.ToLower(name.text)]
+	for _, name := range typeList(value) {
+		t, known := typeNames[name]
 		if !known {
 			return allTypes, false
 		}
 		named |= t
 	}
 	return named, true
+}
+
+// typeList returns the one name or several that a "type" has, in lower case.
+func typeList(value *node) []string {
+	names := textsOf(value.items)
+	if value.kind() == '"' {
+		names = []string{value.text}
+	}
+	for i, name := range names {
+		names[i] = strings.ToLower(name)
+	}
+	return names
+}
+
+// allowsNothing reports whether n is false, or the {"not": {}} that Zod writes for it.
+func allowsNothing(n *node) bool {
+	not := n.keyword("not")
+	return isFalse(n) || not.kind() == 't' || not.kind() == '{' && len(not.names) == 0
 }
 
 func typeOf(value *node) types {

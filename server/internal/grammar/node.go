@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"encoding/json/jsontext"
 	"errors"
-	"net/url"
 	"strconv"
 	"strings"
+
+	"simmer/server/internal/jsonvalue"
 )
 
 // node is a JSON value whose objects keep their order. Its methods take nil for a value that is absent.
@@ -87,16 +88,21 @@ func (n *node) list() []*node {
 	return n.items
 }
 
+func textsOf(values []*node) []string {
+	var texts []string
+	for _, value := range values {
+		texts = append(texts, value.text)
+	}
+	return texts
+}
+
 // find returns the value that a reference such as #/$defs/name points to, or nil.
 func (n *node) find(reference string) *node {
-	if unescaped, err := url.PathUnescape(reference); err == nil {
-		reference = unescaped
-	}
-	pointer, local := strings.CutPrefix(reference, "#")
-	if !local || !jsontext.Pointer(pointer).IsValid() {
+	pointer, local := jsonvalue.LocalPointer(reference)
+	if !local {
 		return nil
 	}
-	for step := range jsontext.Pointer(pointer).Tokens() {
+	for step := range pointer.Tokens() {
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.list()) {
 			n = n.items[i]
 		} else {

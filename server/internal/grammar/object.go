@@ -5,18 +5,16 @@ import (
 	"slices"
 )
 
-const (
-	// maxProperties bounds an object, since the engine follows every name that may come next.
-	maxProperties = 512
-	// maxListedNameBytes bounds the names that other members are kept from taking, at one rule a character.
-	maxListedNameBytes = 16 << 10
-)
+// maxProperties bounds an object, since the engine follows every name that may come next.
+const maxProperties = 512
 
 type objectForm struct {
 	properties []property
-	// others is the shape of the members that are not listed, or nil if there may be none.
-	others *shape
-	rule   string
+	others     []others
+	// names is the shape of the others' names, or nil if any will do.
+	names *shape
+	count counts
+	rule  string
 }
 
 type property struct {
@@ -24,15 +22,6 @@ type property struct {
 	required bool
 	schemas  clause
 	shape    *shape
-}
-
-// otherSchema returns the schema for members that n does not list, or nil.
-func otherSchema(n *node) *node {
-	// Which names those patterns take is not enforced, so it is not known which are left.
-	if n.member("patternProperties") != nil {
-		return nil
-	}
-	return n.keyword("additionalProperties")
 }
 
 // propertyNames returns the listed names, and then those that are only required.
@@ -62,9 +51,9 @@ func (r *reader) readObject(c clause) objectForm {
 		r.fail(fmt.Errorf("an object has more than %d properties", maxProperties))
 	}
 	if !r.spend(len(names)*len(c)) || len(names) > maxProperties {
-		return objectForm{others: r.shape(nil)}
+		return objectForm{others: []others{{value: r.shape(nil)}}, count: counts{0, unbounded}}
 	}
-	var o objectForm
+	o := objectForm{count: counts{0, unbounded}}
 	for _, name := range names {
 		p := property{name: name, required: required[name]}
 		for _, n := range c {
@@ -80,25 +69,25 @@ func (r *reader) readObject(c clause) objectForm {
 		p.shape = r.shape(p.schemas)
 		o.properties = append(o.properties, p)
 	}
-	var others clause
-	open := !anyListed
-	for _, n := range c {
-		if other := otherSchema(n); other != nil {
-			others = append(others, other)
-		}
-		open = open || len(others) > 0 || n.member("patternProperties") != nil
+	o.others = r.readOthers(c, anyListed)
+	if r.forTool {
+		return o
 	}
-	if open {
-		o.others = r.shape(others)
+	if schemas := c.all("propertyNames"); len(schemas) > 0 {
+		o.names = r.shape(append(schemas, stringSchema))
 	}
+	o.count = c.counts("minProperties", "maxProperties")
+	r.checkLeast("minProperties", o.count, maxProperties)
 	return o
 }
 
 func (o *objectForm) possible() bool {
-	return !slices.ContainsFunc(o.properties, func(p property) bool { return p.required && !p.shape.possible })
+	return o.count.least <= o.count.most && !slices.ContainsFunc(o.properties, func(p property) bool { return p.required && !p.shape.possible })
 }
 
-func (o *objectForm) isOpen() bool { return o.others != nil && o.others.possible }
+func (o *objectForm) isOpen() bool {
+	return slices.ContainsFunc(o.others, func(kind others) bool { return kind.value.possible })
+}
 
 func (r *reader) writeObject(o *objectForm) string {
 	if o.rule != "" {
@@ -112,29 +101,25 @@ func (r *reader) writeObject(o *objectForm) string {
 			members = append(members, Member{Rule: r.Rule("p", r.member(Literal(quoted(p.name)), r.write(p.shape))), Required: p.required})
 		}
 	}
-	if o.isOpen() {
-		members = append(members, Member{Rule: r.Rule("other", r.member(r.otherName(names), r.write(o.others))), Repeats: true})
+	if other := r.writeOthers(o, names); other != "" {
+		members = append(members, Member{Rule: other, Repeats: true})
 	}
 	content := ""
-	if len(members) > 0 && r.forTool {
+	switch {
+	case len(members) == 0 || o.count.most == 0 && !anyRequired(members):
+	case r.forTool:
 		content = r.someInAnyOrder(members, r.comma())
-	} else if len(members) > 0 {
+	case members[0].Repeats:
+		count := o.count.within(maxProperties)
+		if count.most != unbounded {
+			count.most--
+		}
+		content = sequence(members[0].Rule, r.repeat(sequence(r.comma(), members[0].Rule), max(0, count.least-1), count.most))
+	default:
 		content = r.someInOrder(members)
 	}
-	o.rule = r.Rule("object", r.enclosed("{}", content, !anyRequired(members)))
+	o.rule = r.Rule("object", r.enclosed("{}", content, !anyRequired(members) && o.count.least == 0))
 	return o.rule
-}
-
-// otherName returns a rule for a name that is not listed: a listed one would get around its schema.
-func (r *reader) otherName(listed []string) string {
-	bytes := 0
-	for _, name := range listed {
-		bytes += len(name)
-	}
-	if len(listed) == 0 || r.saving() || bytes > maxListedNameBytes {
-		return r.anyString()
-	}
-	return r.stringIn(noneOf(listed))
 }
 
 // someInOrder returns a rule for one or more of the members, in their order and with every required one.

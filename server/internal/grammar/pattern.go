@@ -13,19 +13,23 @@ const maxPatternBytes = 2048
 // unicodeEscape finds JavaScript's \uXXXX, and steps over every other escape.
 var unicodeEscape = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)`)
 
-// compilePattern accepts the texts in which pattern is found. It fails for a pattern that is
-// too large, that Go cannot parse, or that looks at word or line boundaries.
-// A rule in the pattern's own shape would not do: on (a+)* the engine takes exponential time.
-func compilePattern(pattern string, work *int) (automaton, bool) {
-	if len(pattern) > maxPatternBytes || *work < 0 {
-		return nil, false
-	}
-	parsed, err := syntax.Parse(unicodeEscape.ReplaceAllStringFunc(pattern, func(escape string) string {
+func inGoSyntax(pattern string) string {
+	return unicodeEscape.ReplaceAllStringFunc(pattern, func(escape string) string {
 		if len(escape) == len(`\uXXXX`) {
 			return `\x{` + escape[2:] + `}`
 		}
 		return escape
-	}), syntax.Perl)
+	})
+}
+
+// compileGoPattern accepts the texts in which pattern is found. It fails for a pattern that is
+// too large, that Go cannot parse, or that looks at word or line boundaries.
+// A rule in the pattern's own shape would not do: on (a+)* the engine takes exponential time.
+func compileGoPattern(pattern string, work *int) (automaton, bool) {
+	if len(pattern) > maxPatternBytes || *work < 0 {
+		return nil, false
+	}
+	parsed, err := syntax.Parse(inGoSyntax(pattern), syntax.Perl)
 	if err != nil {
 		return nil, false
 	}

@@ -59,6 +59,7 @@ var anything = []clause{nil}
 var (
 	nullSchema   = typeSchema("null", math.MaxUint32)
 	objectSchema = typeSchema("object", math.MaxUint32-1)
+	stringSchema = typeSchema("string", math.MaxUint32-2)
 )
 
 func typeSchema(name string, id uint32) *node {
@@ -75,13 +76,12 @@ func (r *reader) expand(n *node) []clause {
 		return anything
 	}
 	r.fail(checkKeywords(n))
-	if isFalse(n) {
-		return nil
-	}
 	r.expanding[n] = true
 	defer delete(r.expanding, n)
 	union := anything
-	if constrains(n) {
+	if allowsNothing(n) {
+		union = nil
+	} else if constrains(n) {
 		union = []clause{{n}}
 	}
 	if reference := n.keyword("$ref"); reference != nil {
@@ -114,13 +114,17 @@ func (r *reader) follow(reference string) []clause {
 	switch {
 	case !r.spend(len(reference)):
 	case target == nil:
-		r.fail(fmt.Errorf("$ref %.80q points to nothing in the schema", reference))
+		r.fail(danglingReference(reference))
 	case r.expanding[target]:
 		r.fail(fmt.Errorf("$ref %.80q leads back to itself", reference))
 	default:
 		return r.expand(target)
 	}
 	return anything
+}
+
+func danglingReference(reference string) error {
+	return fmt.Errorf("$ref %.80q points to nothing in the schema", reference)
 }
 
 // both returns the union for values that are in each of two unions.

@@ -4,6 +4,7 @@ import (
 	"encoding/json/jsontext"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,13 +55,13 @@ func validator(t *testing.T, schema string) *jsonschema.Schema {
 }
 
 func TestSampledValuesAreValid(t *testing.T) {
-	for i, c := range enforced {
+	for i, c := range slices.Concat(enforced, enforcedInResponses) {
 		t.Run(fmt.Sprintf("%.60s", c.schema), func(t *testing.T) {
 			random := testkit.Rand(uint64(i))
 			// As an argument, the schema's references start two steps further down.
 			tool := `{"type":"object","required":["v"],"properties":{"v":` + strings.ReplaceAll(c.schema, `"#`, `"#/properties/v`) + `}}`
 			grammars := [][2]string{{c.schema, valueGrammar(t, c.schema)}}
-			if !strings.Contains(c.schema, "endless") {
+			if i < len(enforced) && !strings.Contains(c.schema, "endless") {
 				grammars = append(grammars, [2]string{tool, argumentsGrammar(tool)})
 			}
 			for _, pair := range grammars {

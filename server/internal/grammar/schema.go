@@ -2,11 +2,13 @@ package grammar
 
 import (
 	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"slices"
 )
 
-// Value returns a rule for one JSON value that is valid under schema, with properties in the schema's order.
+// Value returns a rule for one JSON value under schema, with properties in the schema's order.
+// What a grammar cannot enforce is left to a Validator.
 // The rule has no white space before or after the value.
 func (b *Builder) Value(schema jsontext.Value) (rule string, err error) {
 	root, err := parseNode(schema)
@@ -27,6 +29,31 @@ func (b *Builder) Value(schema jsontext.Value) (rule string, err error) {
 		return "", errTooComplex
 	}
 	return rule, r.err
+}
+
+// Unwrap returns the schema inside OpenAI's {"name", "schema"}, which as a schema itself would allow any value.
+// It returns all else as it is.
+func Unwrap(schema jsontext.Value) jsontext.Value {
+	if inner := membersOf(schema)["schema"]; inner.Kind() == '{' && !HasKeywords(schema) {
+		return inner
+	}
+	return schema
+}
+
+// HasKeywords reports whether a JSON value is an object with a member that, in a schema, limits a value.
+func HasKeywords(value jsontext.Value) bool {
+	for name := range membersOf(value) {
+		if _, known := keywords[name]; known {
+			return true
+		}
+	}
+	return false
+}
+
+// membersOf returns none for what is not an object.
+func membersOf(value jsontext.Value) (members map[string]jsontext.Value) {
+	_ = json.Unmarshal(value, &members, tolerant...)
+	return members
 }
 
 // Arguments returns a rule for the JSON object of a tool's arguments, with members in any order.

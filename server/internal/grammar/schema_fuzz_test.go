@@ -81,18 +81,20 @@ func (c *choices) pick(options ...string) string {
 	return picked
 }
 
-// schema fills in a template: % stands for a count, ? for a bound, @ for a schema and ~ for a pattern.
+// schema fills in a template: % stands for a count, ? for a bound, & for a step, @ for a schema and ~ for a pattern.
 func (c *choices) schema(depth int) string {
 	templates := texts{
 		`true`, `false`, `{"type":"null"}`, `{"type":["integer","string"]}`, `{"type":"number"}`, `{"$ref":"#/$defs/d"}`,
 		`{"type":"integer","minimum":?,"exclusiveMaximum":?}`, `{"type":"integer","exclusiveMinimum":?,"maximum":?}`,
+		`{"type":"number","minimum":?,"exclusiveMaximum":?}`, `{"type":"number","exclusiveMinimum":?}`, `{"type":"number","maximum":?,"multipleOf":&}`,
+		`{"type":"integer","multipleOf":&}`, `{"type":"array","items":{"enum":[?,"a",null]},"uniqueItems":true,"maxItems":%}`,
 		`{"type":"string","minLength":%,"maxLength":%}`, `{"type":"string","pattern":"~~~","maxLength":%}`,
 		`{"type":"array","items":@,"minItems":%,"maxItems":%}`, `{"type":"array","prefixItems":[@,@],"items":@,"minItems":%}`,
 		`{"type":"object","properties":{"a":@,"b":@},"required":["a"]}`, `{"type":"object","properties":{"b":@},"additionalProperties":@}`,
 		`{"type":"object","required":["b"],"additionalProperties":@}`, `{"anyOf":[@,@]}`, `{"allOf":[@,@]}`,
 	}
 	if depth == 0 {
-		templates = templates[:10]
+		templates = templates[:15]
 	}
 	var schema strings.Builder
 	for _, char := range c.pick(templates...) {
@@ -100,7 +102,9 @@ func (c *choices) schema(depth int) string {
 		case '%':
 			schema.WriteString(c.pick("2", "0", "1", "3", "9"))
 		case '?':
-			schema.WriteString(c.pick("0", "1", "-1", "9.5", "10", "-99", "100", "1e3", "-0.5"))
+			schema.WriteString(c.pick("0", "1", "-1", "9.5", "10", "-99", "100", "1e3", "-0.5", "0.125"))
+		case '&':
+			schema.WriteString(c.pick("2", "0.5", "0.01", "3", "1.5", "10"))
 		case '~':
 			schema.WriteString(c.pick("", "^", "$", "a", "a*", "[^a]", ".", `\\d+`, `(a|é)?`, "|", `\"`, `\\\\`, `\\s{2}`))
 		case '@':
@@ -114,7 +118,7 @@ func (c *choices) schema(depth int) string {
 
 // What is written under a schema of enforced keywords is valid to another validator.
 func FuzzEnforcedSchema(f *testing.F) {
-	for seed := range uint64(30) {
+	for seed := range uint64(60) {
 		f.Add(testkit.RandomEdits(seed, 8), seed)
 	}
 	f.Fuzz(func(t *testing.T, picks []byte, seed uint64) {
@@ -130,6 +134,32 @@ func FuzzEnforcedSchema(f *testing.F) {
 			value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 			require.NoError(t, err, text)
 			require.NoError(t, validator(t, schema).Validate(value), "%q under %s", text, schema)
+			require.NoError(t, newValidator(t, schema).Validate(text), "%q under %s", text, schema)
+		}
+	})
+}
+
+// Where a grammar cannot enforce a schema, the Validator passes just the replies that another validator does.
+func FuzzValidatedSchema(f *testing.F) {
+	for seed := range uint64(60) {
+		f.Add(testkit.RandomEdits(seed, 8), seed)
+	}
+	f.Fuzz(func(t *testing.T, picks []byte, seed uint64) {
+		c := choices(picks)
+		template := c.pick(
+			`{"oneOf":[%s,%s]`, `{"allOf":[%s],"not":%s`, `{"if":%s,"then":false,"else":%s`,
+			`{"type":"array","items":%s,"contains":%s,"uniqueItems":true`, `{"type":"object","anyOf":[%s],"unevaluatedProperties":%s`)
+		schema := fmt.Sprintf(template+`,"$defs":{"d":{"type":"array"}}}`, c.schema(2), c.schema(2))
+		b := grammar.New()
+		rule, err := b.Value(jsontext.Value(schema))
+		if err != nil {
+			require.Regexp(t, "no value satisfies|too complex", err.Error(), schema)
+			return
+		}
+		if text, ended := wander(t, b.GBNF(rule), schema, seed); ended {
+			value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
+			require.NoError(t, err, text)
+			require.Equal(t, validator(t, schema).Validate(value) == nil, newValidator(t, schema).Validate(text) == nil, "%q under %s", text, schema)
 		}
 	})
 }

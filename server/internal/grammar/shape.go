@@ -122,10 +122,10 @@ func (r *reader) scalarForms(c clause, allowed types) []*form {
 	if allowed&booleanType != 0 {
 		add(booleanType, r.Rule("boolean", `"true" | "false"`))
 	}
-	if allowed&fractionType != 0 {
-		add(integerType|fractionType, r.Rule("number", anyNumber))
-	} else if i := c.interval(); allowed&integerType != 0 && i.low <= i.high {
-		add(integerType, r.integer(i))
+	if numbers := allowed & (integerType | fractionType); numbers != 0 {
+		if rule := r.numberRule(c, numbers == integerType); rule != "" {
+			add(numbers, rule)
+		}
 	}
 	if allowed&stringType != 0 {
 		if rule := r.stringRule(c); rule != "" {
@@ -133,6 +133,20 @@ func (r *reader) scalarForms(c clause, allowed types) []*form {
 		}
 	}
 	return forms
+}
+
+// numberRule returns "" if no number satisfies c.
+func (r *reader) numberRule(c clause, integers bool) string {
+	// Exact arithmetic takes far longer than other steps.
+	const stepsPerSchema = 16
+	if !r.spend(stepsPerSchema*len(c)) || r.saving() && !integers {
+		return r.number(numberSet{integers: integers})
+	}
+	set := c.numbers(integers)
+	if r.saving() {
+		set.step = nil
+	}
+	return r.number(set)
 }
 
 // stringRule returns "" if no string satisfies c.

@@ -46,31 +46,41 @@ func (b *Builder) stringOfLength(length counts) string {
 // It enforces as many as it can afford, and then the length; ok reports whether it enforces any.
 func (b *Builder) stringMatching(patterns []string, length counts) (rule string, ok bool) {
 	key := fmt.Sprintf("%q %v", patterns, length)
-	if rule, known := b.patternRules[key]; known {
+	if rule, known := b.automatonRules[key]; known {
 		return rule, true
 	}
+	all, ok := b.automatonOf(func(work *int) (all automaton, ok bool) {
+		narrow := func(a automaton) {
+			if all == nil {
+				all = a
+			} else if both, ok := all.intersect(a, work); ok {
+				all = both
+			}
+		}
+		for _, pattern := range patterns {
+			if a, ok := compilePattern(pattern, work); ok {
+				narrow(a)
+			}
+		}
+		if all == nil {
+			return nil, false
+		}
+		narrow(ofLength(length))
+		return all, true
+	})
+	if !ok {
+		return "", false
+	}
+	b.automatonRules[key] = b.stringIn(all)
+	return b.automatonRules[key], true
+}
+
+// automatonOf runs build with the work that one automaton may take.
+func (b *Builder) automatonOf(build func(work *int) (automaton, bool)) (automaton, bool) {
 	granted := min(maxPatternWork, maxAllPatternWork-b.patternWork)
 	work := granted
 	defer func() { b.patternWork += granted - work }()
-	var all automaton
-	narrow := func(a automaton) {
-		if all == nil {
-			all = a
-		} else if both, ok := all.intersect(a, &work); ok {
-			all = both
-		}
-	}
-	for _, pattern := range patterns {
-		if a, ok := compilePattern(pattern, &work); ok {
-			narrow(a)
-		}
-	}
-	if all == nil {
-		return "", false
-	}
-	narrow(ofLength(length))
-	b.patternRules[key] = b.stringIn(all)
-	return b.patternRules[key], true
+	return build(&work)
 }
 
 // stringIn returns a rule for a JSON string whose text a accepts, or "" if there is none.

@@ -3,6 +3,8 @@ package grammar_test
 import (
 	"encoding/json/jsontext"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -80,29 +82,62 @@ var enforced = []schemaCase{
 	{`{"type":"string","pattern":"b+c","maxLength":4}`, texts{`"bc"`, `"\tbc😀"`}, texts{`"ac"`, `"aabca"`}},
 	{`{"type":"string","pattern":"^(\\w+\\s?)*$","minLength":2}`, texts{`"` + strings.Repeat("a", 200) + ` b"`}, texts{`"a"`, `"a  b"`}},
 	{`{"type":"string","pattern":"^(?i:ab).\\p{Greek}$|^$"}`, texts{`"aB\"λ"`, `""`}, texts{`"ab\nλ"`, `"abcd"`}},
+	{`{"type":"number","minimum":0,"maximum":1}`, texts{`0`, `0.0`, `0.85`, `1`, `1.00`, `5e-05`, `1.5E-7`}, texts{`1.01`, `2`, `-0.1`, `2e0`, `1e1`, `0.`, `00`}},
+	{`{"type":"number","exclusiveMinimum":0,"exclusiveMaximum":1}`, texts{`0.001`, `0.999`, `1e-200`}, texts{`0`, `0.0`, `1`, `0.99999999999999999999`}},
+	{`{"type":"number","minimum":-273.15}`, texts{`-273.15`, `-273.1`, `-0.5`, `6.02e+23`, `-1e-3`}, texts{`-273.151`, `-274`, `-1e3`}},
+	{`{"type":"number","minimum":1e30}`, texts{`1e30`, `1` + strings.Repeat("0", 30)}, texts{`9e29`, `1`}},
+	{`{"type":"number","minimum":0,"multipleOf":0.01}`, texts{`19.99`, `3`, `0.50`, `0.500`}, texts{`0.001`, `1e-3`}},
+	{`{"type":"number","multipleOf":0.25}`, texts{`-1.75`, `2.5`, `7`}, texts{`0.2`, `1.3`}},
+	{`{"type":"integer","multipleOf":2.5,"allOf":[{"multipleOf":3}]}`, texts{`0`, `-45`, `15000000000000000015`}, texts{`5`, `3`, `7.5`}},
+	{`{"type":"integer","multipleOf":1000}`, texts{`123000`}, texts{`100`}},
+	// Zod 3 writes an optional value so.
+	{`{"anyOf":[{"not":{}},{"type":"boolean"}]}`, texts{`true`}, texts{`1`}},
+}
+
+// enforcedInResponses holds those that a tool's grammar leaves loose.
+var enforcedInResponses = []schemaCase{
+	{`{"type":"array","items":{"enum":["a","b","c","\u0061"]},"uniqueItems":true,"minItems":2}`, texts{`["c","a"]`, `["b", "c", "a"]`}, texts{`["a"]`, `["a","a"]`, `["a","b","a"]`}},
+	{`{"type":"array","items":{"enum":[1,2,3]},"uniqueItems":true,"maxItems":2}`, texts{`[]`, `[3,1]`}, texts{`[1,2,3]`}},
+	{`{"type":"object","propertyNames":{"pattern":"^[a-z]+$"},"additionalProperties":{"type":"null"},"minProperties":1,"maxProperties":2}`,
+		texts{`{"a":null}`, `{"a":null,"b":null}`}, texts{`{}`, `{"A":null}`, `{"a":null,"b":null,"c":null}`}},
+	{`{"type":"object","propertyNames":{"enum":["a","b"]},"additionalProperties":{"type":"null"},"required":["a"]}`, texts{`{"a":null,"b":null}`}, texts{`{"a":null,"c":null}`}},
+	{`{"type":"object","properties":{"a":{"const":1},"b":{"const":2}},"minProperties":1}`, texts{`{"b":2}`}, texts{`{}`}},
+	{`{"type":"object","patternProperties":{"^a":{"type":"null"}},"additionalProperties":false}`, texts{`{"ab":null}`}, texts{`{"a":1}`, `{"b":null}`}},
+	{`{"type":"object","patternProperties":{"^a":{"const":1},"b$":{"const":2}},"additionalProperties":{"const":3}}`,
+		texts{`{"a":1,"b":2,"c":3}`}, texts{`{"a":3}`, `{"ab":1}`, `{"c":1}`}},
+}
+
+const zodEmail = `"^(?!\\.)(?!.*\\.\\.)([A-Za-z0-9_'+\\-\\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\\-]*\\.)+[A-Za-z]{2,}$"`
+
+// inOtherDialects holds schemas that are not of draft 2020-12, or not only.
+var inOtherDialects = []schemaCase{
+	{`{"type":"string","enum":["a"],"nullable":true}`, texts{`"a"`, `null`}, texts{`"b"`}},
+	{`{"required":["x"],"additionalProperties":{"type":"integer"}}`, texts{`{"x":1,"y":2}`}, texts{`{"x":"1"}`, `{"y":1}`}},
+	{`{"type":"STRING","pattern":"^\\u00e9\\\\u0041$"}`, texts{`"é\\u0041"`}, texts{`"e"`}},
+	{`{"type":"array","items":[{"const":1}],"additionalItems":{"const":2}}`, texts{`[1,2,2]`}, texts{`[1,1]`}},
+	{`{"type":"integer","minimum":0,"exclusiveMinimum":true}`, texts{`1`, `9223372036854775807`}, texts{`0`}},
+	{`{"type":"integer","minimum":-1e400,"maximum":18446744073709551615}`, texts{`-5`, `18446744073709551615`}, nil},
 }
 
 func TestValue(t *testing.T) {
 	long := strings.Repeat("a", 2000)
-	for _, c := range append([]schemaCase{
-		{`{"type":"string","enum":["a"],"nullable":true}`, texts{`"a"`, `null`}, texts{`"b"`}},
-		{`{"required":["x"],"additionalProperties":{"type":"integer"}}`, texts{`{"x":1,"y":2}`}, texts{`{"x":"1"}`, `{"y":1}`}},
-		{`{"type":"STRING","pattern":"^\\u00e9\\\\u0041$"}`, texts{`"é\\u0041"`}, texts{`"e"`}},
-		{`{"type":"array","items":[{"const":1}],"additionalItems":{"const":2}}`, texts{`[1,2,2]`}, texts{`[1,1]`}},
-		{`{"type":"integer","minimum":0,"exclusiveMinimum":true}`, texts{`1`, `9223372036854775807`}, texts{`0`}},
-		{`{"type":"integer","minimum":-1e400,"maximum":18446744073709551615}`, texts{`-5`, `18446744073709551615`}, nil},
+	for _, c := range slices.Concat([]schemaCase{
 		{`{"type":"string","minLength":2000,"maxLength":2001}`, texts{`"` + long + `"`}, texts{`"` + long[1:] + `"`, `"` + long + `aa"`}},
 		{`{"type":"string","maxLength":1000000}`, texts{`"` + long + `"`}, nil},
 		{`{"type":"array","minItems":1,"maxItems":9007199254740991}`, texts{`[` + listOf(300, "%d") + `]`}, texts{`[]`}},
 		{`{"properties":{` + listOf(512, `"p%d":{"const":%d}`) + `}}`, texts{`{"p511":511}`, `{` + listOf(20, `"p%d":%d`) + `,"p300":300}`}, texts{`{"p2":2,"p1":1}`}},
 		{`{"enum":[` + listOf(10_000, `"v%d"`) + `]}`, texts{`"v9999"`}, texts{`"v10000"`}},
-		// These keywords are ignored.
-		{`{"type":"string","pattern":"^(?!a)","format":"email","not":{"const":"a"}}`, texts{`"a"`}, texts{`1`}},
+		// Zod's pattern for an email address, and Pydantic's for a decimal.
+		{`{"type":"string","format":"email","pattern":` + zodEmail + `}`, texts{`"a.b@c.de"`}, texts{`".a@c.de"`, `"a..b@c.de"`, `"a"`}},
+		{`{"type":"string","pattern":"^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}`, texts{`"-1.5"`}, texts{`"-."`, `""`, `"a"`}},
+		{`{"type":"string","pattern":"^(?=.*[)\\d])(?!x).{2}$"}`, texts{`"a1"`}, texts{`"ab"`, `"x1"`}},
+		// A validator has to finish these.
+		{`{"type":"string","pattern":"^a(?!a)","format":"email","not":{"const":"a"}}`, texts{`"a"`}, texts{`1`}},
+		{`{"type":"string","pattern":"^(?!a)b|a"}`, texts{`"a"`}, nil},
 		{`{"type":"string","pattern":"\\bb"}`, texts{`"a"`}, nil},
 		{`{"type":"string","pattern":"a.{30}$"}`, texts{`"b"`}, nil},
-		{`{"type":"number","minimum":5,"multipleOf":2,"description":null,"maximum":null}`, texts{`1`}, nil},
-		{`{"patternProperties":{"^a":{"type":"null"}},"additionalProperties":false}`, texts{`{"a":null}`}, nil},
-	}, enforced...) {
+		{`{"type":"integer","minimum":5,"multipleOf":99991,"description":null,"maximum":null}`, texts{`5`}, texts{`4`}},
+	}, inOtherDialects, enforced, enforcedInResponses) {
 		t.Run(fmt.Sprintf("%.60s", c.schema), func(t *testing.T) { check(t, valueGrammar(t, c.schema), c.good, c.bad) })
 	}
 }
@@ -116,6 +151,26 @@ func TestIntegerBounds(t *testing.T) {
 		gbnf := valueGrammar(t, fmt.Sprintf(`{"type":"integer","minimum":%d,"maximum":%d}`, low, high))
 		for _, n := range []int{low - 1, low, low + 1, high - 1, high, high + 1, 0, number(), number(), number()} {
 			require.Equal(t, low <= n && n <= high, grammartest.Accepts(t, gbnf, fmt.Sprint(n)), "%d in %d to %d", n, low, high)
+		}
+	}
+}
+
+func TestNumberBoundsAndSteps(t *testing.T) {
+	random := testkit.Rand(1)
+	thousandths := func() int {
+		return (random.IntN(200_000) - 100_000) / []int{1, 100, 10_000}[random.IntN(3)] * []int{1, 10, 1000}[random.IntN(3)]
+	}
+	spell := func(n int) string { return strconv.FormatFloat(float64(n)/1000, 'f', -1, 64) }
+	for range 100 {
+		step := []int{1, 10, 250, 500, 1500, 3000, 7000, 60_000}[random.IntN(8)]
+		a, b := thousandths(), thousandths()
+		low, high := min(a, b)-step, max(a, b)+step
+		schema := fmt.Sprintf(`{"type":"number","exclusiveMinimum":%s,"maximum":%s,"multipleOf":%s}`, spell(low), spell(high), spell(step))
+		gbnf := valueGrammar(t, schema)
+		for _, near := range []int{low, high, 0, thousandths()} {
+			for _, n := range []int{near, near + 1, near / step * step, (near/step + 1) * step, (near/step - 1) * step} {
+				require.Equal(t, low < n && n <= high && n%step == 0, grammartest.Accepts(t, gbnf, spell(n)), "%s under %s", spell(n), schema)
+			}
 		}
 	}
 }

@@ -54,6 +54,12 @@ func (r *Reader) Read(ctx context.Context, address string) ([]byte, error) {
 	return nil, errors.New("its URL must begin with data:, file://, http:// or https://")
 }
 
+// IsInline reports whether an address holds its file itself.
+func IsInline(address string) bool {
+	scheme, _, _ := strings.Cut(address, ":")
+	return strings.EqualFold(scheme, "data")
+}
+
 // decodeData ignores the media type, which clients often get wrong.
 func decodeData(text string) ([]byte, error) {
 	header, data, _ := strings.Cut(text, ",")

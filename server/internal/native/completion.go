@@ -10,13 +10,16 @@ import (
 
 	"simmer/llama"
 	"simmer/server/internal/chat"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/generate"
+	"simmer/server/internal/input"
+	"simmer/server/internal/loaded"
 	"simmer/server/internal/wire"
 )
 
 // completionOptions are the fields that /completion and /infill share.
 type completionOptions struct {
-	infer.Params
+	generate.Params
 	ReturnTokens   bool     `json:"return_tokens"`
 	ResponseFields []string `json:"response_fields"`
 }
@@ -26,33 +29,33 @@ const (
 	maxReplyBytes     = 128 << 20
 )
 
-var stopTypes = map[infer.StopReason]string{infer.StopLimit: "limit", infer.StopEndOfTurn: "eos", infer.StopString: "word"}
+var stopTypes = map[generate.StopReason]string{generate.StopLimit: "limit", generate.StopEndOfTurn: "eos", generate.StopString: "word"}
 
 // Completion continues one prompt or several, of text or token ids.
-func Completion(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func Completion(completer *generate.Completer, reply *wire.Reply, r *http.Request) error {
 	request := struct {
 		completionOptions
-		Prompt infer.Prompts `json:"prompt"`
-	}{completionOptions: completionOptions{Params: b.NewParams()}}
+		Prompt input.Prompts `json:"prompt"`
+	}{completionOptions: completionOptions{Params: completer.NewParams()}}
 	if err := wire.Decode(r, &request); err != nil {
 		return err
 	}
-	if err := b.Resolve(&request.Params); err != nil {
+	if err := completer.Resolve(&request.Params); err != nil {
 		return err
 	}
-	prompts, err := b.PlainPrompts(r.Context(), request.Prompt, request.Params)
+	prompts, err := completer.PlainPrompts(r.Context(), request.Prompt, request.Params)
 	if err != nil {
 		return err
 	}
-	return complete(b, reply, r, prompts, request.completionOptions)
+	return complete(completer, reply, r, prompts, request.completionOptions)
 }
 
-func complete(b *infer.Backend, reply *wire.Reply, r *http.Request, prompts []chat.Prompt, options completionOptions) error {
+func complete(completer *generate.Completer, reply *wire.Reply, r *http.Request, prompts []chat.Prompt, options completionOptions) error {
 	if len(options.ResponseFields) > maxResponseFields {
-		return wire.Invalid("response_fields has more than %d entries", maxResponseFields)
+		return fault.Invalid("response_fields has more than %d entries", maxResponseFields)
 	}
-	c := completion{completionOptions: options, backend: b, reply: reply, prompts: prompts, gathered: map[int]*gathered{}}
-	choices, err := b.GenerateAll(r.Context(), prompts, options.Params, c.add)
+	c := completion{completionOptions: options, model: completer.Model, reply: reply, prompts: prompts, gathered: map[int]*gathered{}}
+	choices, err := completer.GenerateAll(r.Context(), prompts, options.Params, c.add)
 	if err != nil || options.Stream {
 		return err
 	}
@@ -60,7 +63,7 @@ func complete(b *infer.Backend, reply *wire.Reply, r *http.Request, prompts []ch
 	for i, choice := range choices {
 		// Each repeats its prompt, its grammar and its biases.
 		if size > maxReplyBytes {
-			return wire.Invalid("the reply would be over %d MiB: stream it, or choose its response_fields", maxReplyBytes>>20)
+			return fault.Invalid("the reply would be over %d MiB: stream it, or choose its response_fields", maxReplyBytes>>20)
 		}
 		if finals[i], err = wire.Marshal(c.final(choice)); err != nil {
 			return err
@@ -76,7 +79,7 @@ func complete(b *infer.Backend, reply *wire.Reply, r *http.Request, prompts []ch
 // completion streams a request's choices, or gathers them.
 type completion struct {
 	completionOptions
-	backend  *infer.Backend
+	model    *loaded.Model
 	reply    *wire.Reply
 	prompts  []chat.Prompt
 	gathered map[int]*gathered
@@ -86,38 +89,38 @@ type gathered struct {
 	generated int
 	content   strings.Builder
 	tokens    []llama.Token
-	logprobs  []*infer.TokenLogprobs
+	logprobs  []*generate.TokenLogprobs
 }
 
 type completionChunk struct {
-	Index     int                    `json:"index"`
-	Content   string                 `json:"content"`
-	Tokens    []llama.Token          `json:"tokens"`
-	Stop      bool                   `json:"stop"`
-	Slot      int                    `json:"id_slot"`
-	Predicted int                    `json:"tokens_predicted"`
-	Evaluated int                    `json:"tokens_evaluated"`
-	Logprobs  []*infer.TokenLogprobs `json:"completion_probabilities,omitempty"`
-	Timings   *infer.Timings         `json:"timings,omitzero"`
-	Progress  *infer.Progress        `json:"prompt_progress,omitzero"`
+	Index     int                       `json:"index"`
+	Content   string                    `json:"content"`
+	Tokens    []llama.Token             `json:"tokens"`
+	Stop      bool                      `json:"stop"`
+	Slot      int                       `json:"id_slot"`
+	Predicted int                       `json:"tokens_predicted"`
+	Evaluated int                       `json:"tokens_evaluated"`
+	Logprobs  []*generate.TokenLogprobs `json:"completion_probabilities,omitempty"`
+	Timings   *generate.Timings         `json:"timings,omitzero"`
+	Progress  *generate.Progress        `json:"prompt_progress,omitzero"`
 }
 
 func (c *completion) promptOf(index int) chat.Prompt { return c.prompts[index/c.Choices] }
 
-func (c *completion) add(event infer.Event) error {
+func (c *completion) add(event generate.Event) error {
 	chunk := completionChunk{
 		Index: event.Index, Slot: -1, Evaluated: c.promptOf(event.Index).Size(), Timings: event.Timings, Progress: event.Progress,
 	}
 	switch event.Kind {
-	case infer.Accepted:
+	case generate.Accepted:
 		c.gathered[event.Index] = &gathered{}
-	case infer.Prefilled:
+	case generate.Prefilled:
 		return c.reply.Event("", chunk)
-	case infer.Waiting:
+	case generate.Waiting:
 		if c.Stream {
 			return c.reply.Ping()
 		}
-	case infer.Generated:
+	case generate.Generated:
 		g := c.gathered[event.Index]
 		g.generated++
 		chunk.Content, chunk.Tokens, chunk.Predicted = event.Text, []llama.Token{event.Token}, g.generated
@@ -132,7 +135,7 @@ func (c *completion) add(event infer.Event) error {
 		if c.ReturnTokens {
 			g.tokens = append(g.tokens, event.Token)
 		}
-	case infer.Finished:
+	case generate.Finished:
 		if c.Stream {
 			return c.reply.Event("", c.final(*event.Choice))
 		}
@@ -141,18 +144,18 @@ func (c *completion) add(event infer.Event) error {
 }
 
 // Describe returns the object that ends a completion, with the text that the choice has kept.
-func Describe(b *infer.Backend, s infer.Choice) wire.Object {
+func Describe(m *loaded.Model, s generate.Choice) wire.Object {
 	return wire.Object{
-		"index": s.Index, "content": s.RawText, "tokens": []llama.Token{}, "id_slot": s.Slot, "stop": true, "model": b.Name(),
+		"index": s.Index, "content": s.RawText, "tokens": []llama.Token{}, "id_slot": s.Slot, "stop": true, "model": m.Name(),
 		"tokens_predicted": s.Generated, "tokens_evaluated": s.PromptTokens, "tokens_cached": s.Computed,
-		"generation_settings": settings(s.Params).within(b.ContextSize()).banningEnds(b.Vocab), "prompt": b.Vocab.Text(s.Prompt),
+		"generation_settings": settings(s.Params).within(m.ContextSize()).banningEnds(m.Vocab), "prompt": m.Vocab.Text(s.Prompt),
 		"has_new_line": s.HasNewLine, "truncated": s.Truncated,
 		"stop_type": stopTypes[s.Stop], "stopping_word": s.StopString, "timings": s.Timings(), "usage": s.Usage(),
 	}
 }
 
-func (c *completion) final(s infer.Choice) wire.Object {
-	final, g := Describe(c.backend, s), c.gathered[s.Index]
+func (c *completion) final(s generate.Choice) wire.Object {
+	final, g := Describe(c.model, s), c.gathered[s.Index]
 	final["content"], final["tokens"] = g.content.String(), g.tokens
 	if len(g.logprobs) > 0 {
 		final["completion_probabilities"] = g.logprobs

@@ -7,16 +7,18 @@ import (
 
 	"simmer/llama"
 	"simmer/server/internal/chat"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/generate"
+	"simmer/server/internal/input"
 	"simmer/server/internal/wire"
 )
 
 type infillRequest struct {
 	completionOptions
-	Prefix infer.Input `json:"input_prefix"`
-	Suffix infer.Input `json:"input_suffix"`
+	Prefix input.Input `json:"input_prefix"`
+	Suffix input.Input `json:"input_suffix"`
 	// Prompt follows the prefix, and is never cut.
-	Prompt infer.Input `json:"prompt"`
+	Prompt input.Input `json:"prompt"`
 	Extra  []extraFile `json:"input_extra"`
 }
 
@@ -29,32 +31,32 @@ type extraFile struct {
 const defaultInfillSize = 2048
 
 // Infill writes what belongs between a prefix and a suffix.
-func Infill(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
-	if fim := b.Vocab.Infill(); b.Vocab.Check([]llama.Token{fim.Prefix, fim.Suffix, fim.Middle}) != nil {
-		return &wire.Error{Status: http.StatusNotImplemented, Message: "Infill is not supported by this model: it lacks a prefix, suffix or middle token"}
+func Infill(completer *generate.Completer, reply *wire.Reply, r *http.Request) error {
+	if fim := completer.Vocab.Infill(); completer.Vocab.Check([]llama.Token{fim.Prefix, fim.Suffix, fim.Middle}) != nil {
+		return fault.New(fault.NotSupported, "Infill is not supported by this model: it lacks a prefix, suffix or middle token")
 	}
-	request := infillRequest{completionOptions: completionOptions{Params: b.NewParams()}}
+	request := infillRequest{completionOptions: completionOptions{Params: completer.NewParams()}}
 	if err := wire.Decode(r, &request); err != nil {
 		return err
 	}
-	if err := b.Resolve(&request.Params); err != nil {
+	if err := completer.Resolve(&request.Params); err != nil {
 		return err
 	}
 	if request.Prefix == nil || request.Suffix == nil {
-		return wire.Invalid("input_prefix and input_suffix are required")
+		return fault.Invalid("input_prefix and input_suffix are required")
 	}
-	if err := b.CheckText(request.texts()...); err != nil {
+	if err := input.CheckText(completer.Vocab, request.texts()...); err != nil {
 		return err
 	}
-	prompt, err := request.prompt(b)
+	prompt, err := request.prompt(completer)
 	if err != nil {
 		return err
 	}
-	return complete(b, reply, r, []chat.Prompt{prompt}, request.completionOptions)
+	return complete(completer, reply, r, []chat.Prompt{prompt}, request.completionOptions)
 }
 
 func (q *infillRequest) texts() []string {
-	texts := infer.Prompts{q.Prefix, q.Suffix, q.Prompt}.Texts()
+	texts := input.Prompts{q.Prefix, q.Suffix, q.Prompt}.Texts()
 	for _, file := range q.Extra {
 		if file.Text != nil {
 			texts = append(texts, file.Name, *file.Text)
@@ -64,29 +66,29 @@ func (q *infillRequest) texts() []string {
 }
 
 // prompt has the very tokens that llama-server would make, since editors are tuned to what it keeps.
-func (q *infillRequest) prompt(b *infer.Backend) (chat.Prompt, error) {
-	prefix, prefixErr := b.Tokenize(q.Prefix, llama.TokenizeOptions{})
-	suffix, suffixErr := b.Tokenize(q.Suffix, llama.TokenizeOptions{})
-	typed, typedErr := b.Tokenize(q.Prompt, llama.TokenizeOptions{ParseControl: true})
-	extra, extraErr := extraTokens(b.Vocab, q.Extra)
+func (q *infillRequest) prompt(completer *generate.Completer) (chat.Prompt, error) {
+	prefix, prefixErr := q.Prefix.Tokenize(completer.Vocab, llama.TokenizeOptions{})
+	suffix, suffixErr := q.Suffix.Tokenize(completer.Vocab, llama.TokenizeOptions{})
+	typed, typedErr := q.Prompt.Tokenize(completer.Vocab, llama.TokenizeOptions{ParseControl: true})
+	extra, extraErr := extraTokens(completer.Vocab, q.Extra)
 	if err := cmp.Or(prefixErr, suffixErr, typedErr, extraErr); err != nil {
 		return chat.Prompt{}, err
 	}
 	// The prefix gets three quarters of the size, and the other files what the context has beyond it.
-	size, fim := cmp.Or(b.InfillSize, defaultInfillSize), b.Vocab.Infill()
-	extra = lastTokens(extra, b.ContextSize()-size-2*b.Defaults.MaxTokens)
+	size, fim := cmp.Or(completer.InfillSize, defaultInfillSize), completer.Vocab.Infill()
+	extra = lastTokens(extra, completer.ContextSize()-size-2*completer.Defaults.MaxTokens)
 	first := slices.Concat([]llama.Token{fim.Prefix}, lastTokens(prefix, 3*(size/4)), typed)
 	second := slices.Concat([]llama.Token{fim.Suffix}, suffix[:min(len(suffix), max(0, size/4-2-len(typed)))])
-	if b.SPMInfill {
+	if completer.SPMInfill {
 		first, second = second, first
 	}
-	if b.Vocab.AddsBOS() {
-		first = slices.Insert(first, 0, b.Vocab.BOS())
+	if completer.Vocab.AddsBOS() {
+		first = slices.Insert(first, 0, completer.Vocab.BOS())
 	}
 	tokens := slices.Concat(extra, first, second, []llama.Token{fim.Middle})
 	// The next request differs after the other files if the cursor has moved, and else near what was typed.
 	marks := []int{len(extra), len(tokens) - 1}
-	if b.SPMInfill {
+	if completer.SPMInfill {
 		marks = slices.Insert(marks, 1, len(tokens)-1-len(typed))
 	} else {
 		marks = slices.Insert(marks, 1, len(extra)+len(first)-len(typed))
@@ -106,7 +108,7 @@ func extraTokens(vocab *llama.Vocab, files []extraFile) (tokens []llama.Token, e
 		}
 		more, failure := vocab.Tokenize(text, llama.TokenizeOptions{})
 		if tokens = append(tokens, more...); failure != nil {
-			err = wire.Invalid("input_extra: %v", failure)
+			err = fault.Invalid("input_extra: %v", failure)
 		}
 	}
 	fim := vocab.Infill()
@@ -116,7 +118,7 @@ func extraTokens(vocab *llama.Vocab, files []extraFile) (tokens []llama.Token, e
 	for i, file := range files {
 		switch {
 		case file.Text == nil:
-			return nil, wire.Invalid("input_extra[%d].text is required", i)
+			return nil, fault.Invalid("input_extra[%d].text is required", i)
 		case fim.FileSeparator != llama.NoToken:
 			add(fim.FileSeparator, cmp.Or(file.Name, "tmp")+"\n")
 		default:

@@ -3,7 +3,7 @@ package native
 import (
 	"time"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/loaded"
 	"simmer/server/internal/wire"
 )
 
@@ -39,15 +39,15 @@ type Progress struct {
 }
 
 // List describes a loaded model.
-func List(b *infer.Backend) Listing {
-	l := Listing{Names: b.Names, Tags: b.Tags, Images: b.Media.Enabled(), meta: wire.Object{
-		"vocab_type": b.Vocab.Type(), "n_vocab": b.Vocab.Size(), "n_ctx": b.ContextSize(), "n_ctx_train": b.Info.TrainedContext,
-		"n_embd": b.Info.EmbeddingSize, "n_params": b.Info.Parameters, "size": b.Info.Bytes, "ftype": b.Info.FileType,
+func List(m *loaded.Model, embeds, reranks bool) Listing {
+	l := Listing{Names: m.Names, Tags: m.Tags, Images: m.TakesImages(), meta: wire.Object{
+		"vocab_type": m.Vocab.Type(), "n_vocab": m.Vocab.Size(), "n_ctx": m.ContextSize(), "n_ctx_train": m.Info.TrainedContext,
+		"n_embd": m.Info.EmbeddingSize, "n_params": m.Info.Parameters, "size": m.Info.Bytes, "ftype": m.Info.FileType,
 	}}
 	for _, capability := range []struct {
 		name string
 		has  bool
-	}{{"completion", !b.Scheduler.Shape().EncoderOnly}, {"multimodal", l.Images}, {"embedding", b.Embeds()}, {"rerank", b.Reranks()}} {
+	}{{"completion", m.Generates()}, {"multimodal", l.Images}, {"embedding", embeds}, {"rerank", reranks}} {
 		if capability.has {
 			l.capabilities = append(l.capabilities, capability.name)
 		}
@@ -70,11 +70,11 @@ func (l Listing) ForOpenAI(created time.Time) wire.Object {
 	if l.meta != nil {
 		entry["meta"] = l.meta
 	}
-	input := []string{"text"}
+	modalities := []string{"text"}
 	if l.Images {
-		input = append(input, "image")
+		modalities = append(modalities, "image")
 	}
-	entry["architecture"] = wire.Object{"input_modalities": input, "output_modalities": []string{"text"}}
+	entry["architecture"] = wire.Object{"input_modalities": modalities, "output_modalities": []string{"text"}}
 	if l.Status == nil {
 		// llama-server counts the id among the aliases of a lone model.
 		entry["aliases"] = l.Names

@@ -7,26 +7,27 @@ import (
 	"slices"
 
 	"simmer/llama"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/adapter"
+	"simmer/server/internal/generate"
 )
 
 // generationSettings is how llama-server shows a request's parameters.
 type generationSettings struct {
 	llama.Sampling
-	Samplers           []string             `json:"samplers"`
-	LogitBias          []tokenBias          `json:"logit_bias"`
-	Stop               []string             `json:"stop"`
-	MaxTokens          int                  `json:"max_tokens"`
-	NPredict           int                  `json:"n_predict"`
-	Keep               int                  `json:"n_keep"`
-	Discard            int                  `json:"n_discard"`
-	LoRA               []infer.AdapterScale `json:"lora"`
-	NProbs             int                  `json:"n_probs"`
-	PostSampling       bool                 `json:"post_sampling_probs"`
-	Stream             bool                 `json:"stream"`
-	TimingsPerToken    bool                 `json:"timings_per_token"`
-	ReasoningFormat    string               `json:"reasoning_format"`
-	ReasoningInContent bool                 `json:"reasoning_in_content"`
+	Samplers           []string        `json:"samplers"`
+	LogitBias          []tokenBias     `json:"logit_bias"`
+	Stop               []string        `json:"stop"`
+	MaxTokens          int             `json:"max_tokens"`
+	NPredict           int             `json:"n_predict"`
+	Keep               int             `json:"n_keep"`
+	Discard            int             `json:"n_discard"`
+	LoRA               []adapter.Scale `json:"lora"`
+	NProbs             int             `json:"n_probs"`
+	PostSampling       bool            `json:"post_sampling_probs"`
+	Stream             bool            `json:"stream"`
+	TimingsPerToken    bool            `json:"timings_per_token"`
+	ReasoningFormat    string          `json:"reasoning_format"`
+	ReasoningInContent bool            `json:"reasoning_in_content"`
 
 	// These describe means that Simmer does not use, and say so.
 	ChatFormat       string      `json:"chat_format"`
@@ -44,7 +45,7 @@ type tokenBias struct {
 	Bias *float32 `json:"bias"`
 }
 
-func settings(p infer.Params) generationSettings {
+func settings(p generate.Params) generationSettings {
 	s := generationSettings{
 		Sampling: p.Sampling, Stop: p.Stop, MaxTokens: p.MaxTokens, NPredict: p.MaxTokens, Keep: p.Keep, Discard: p.Discard, LoRA: p.LoRA,
 		NProbs: p.TopLogprobs, PostSampling: p.PostSampling, Stream: p.Stream, TimingsPerToken: p.TimingsPerToken,

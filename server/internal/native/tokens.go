@@ -5,7 +5,10 @@ import (
 	"unicode/utf8"
 
 	"simmer/llama"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/generate"
+	"simmer/server/internal/input"
+	"simmer/server/internal/loaded"
 	"simmer/server/internal/wire"
 )
 
@@ -16,9 +19,9 @@ type describedToken struct {
 }
 
 // Tokenize turns text into token ids.
-func Tokenize(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func Tokenize(m *loaded.Model, reply *wire.Reply, r *http.Request) error {
 	request := struct {
-		Content      infer.Input `json:"content"`
+		Content      input.Input `json:"content"`
 		AddSpecial   bool        `json:"add_special"`
 		ParseSpecial bool        `json:"parse_special"`
 		WithPieces   bool        `json:"with_pieces"`
@@ -26,40 +29,40 @@ func Tokenize(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 	if err := wire.Decode(r, &request); err != nil {
 		return err
 	}
-	if err := b.CheckText(infer.Prompts{request.Content}.Texts()...); err != nil {
+	if err := input.CheckText(m.Vocab, input.Prompts{request.Content}.Texts()...); err != nil {
 		return err
 	}
-	tokens, err := b.Tokenize(request.Content, llama.TokenizeOptions{AddSpecial: request.AddSpecial, ParseControl: request.ParseSpecial})
+	tokens, err := request.Content.Tokenize(m.Vocab, llama.TokenizeOptions{AddSpecial: request.AddSpecial, ParseControl: request.ParseSpecial})
 	if err != nil {
 		return err
 	}
 	if !request.WithPieces {
 		return reply.JSON(wire.Object{"tokens": tokens})
 	}
-	if err := b.CheckTokenCount(len(tokens)); err != nil {
+	if err := input.CheckTokenCount(m, len(tokens)); err != nil {
 		return err
 	}
 	described := make([]describedToken, len(tokens))
 	for i, token := range tokens {
-		piece := b.Vocab.Piece(token)
+		piece := m.Vocab.Piece(token)
 		described[i] = describedToken{token, piece}
 		if !utf8.ValidString(piece) {
-			described[i].Piece = infer.ByteValues(piece)
+			described[i].Piece = generate.ByteValues(piece)
 		}
 	}
 	return reply.JSON(wire.Object{"tokens": described})
 }
 
 // Detokenize turns token ids into text.
-func Detokenize(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func Detokenize(m *loaded.Model, reply *wire.Reply, r *http.Request) error {
 	var request struct {
 		Tokens []llama.Token `json:"tokens"`
 	}
 	if err := wire.Decode(r, &request); err != nil {
 		return err
 	}
-	if err := b.Vocab.Check(request.Tokens); err != nil {
-		return wire.Invalid("%v", err)
+	if err := m.Vocab.Check(request.Tokens); err != nil {
+		return fault.Invalid("%v", err)
 	}
-	return reply.JSON(wire.Object{"content": b.Vocab.Text(request.Tokens)})
+	return reply.JSON(wire.Object{"content": m.Vocab.Text(request.Tokens)})
 }

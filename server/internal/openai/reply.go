@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"simmer/server/internal/chat"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
+	"simmer/server/internal/loaded"
 	"simmer/server/internal/native"
 	"simmer/server/internal/wire"
 )
@@ -22,12 +23,12 @@ func Error(e *wire.Error) any {
 }
 
 // ApplyTemplate returns the prompt that a chat request renders to.
-func ApplyTemplate(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
-	q, conversation, err := decode(b, r)
+func ApplyTemplate(chatter *generate.Chatter, reply *wire.Reply, r *http.Request) error {
+	q, conversation, err := decode(chatter, r)
 	if err != nil {
 		return err
 	}
-	prompt, err := b.Render(r.Context(), conversation, q.Params)
+	prompt, err := chatter.Render(r.Context(), conversation, q.Params)
 	if err != nil {
 		return err
 	}
@@ -35,12 +36,12 @@ func ApplyTemplate(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 }
 
 // CountTokens returns the length of the prompt that a chat request renders to, even one that does not fit the context.
-func CountTokens(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
-	q, conversation, err := decode(b, r)
+func CountTokens(chatter *generate.Chatter, reply *wire.Reply, r *http.Request) error {
+	q, conversation, err := decode(chatter, r)
 	if err != nil {
 		return err
 	}
-	count, err := b.CountTokens(r.Context(), conversation, q.Params)
+	count, err := chatter.CountTokens(r.Context(), conversation, q.Params)
 	if err != nil {
 		return err
 	}
@@ -49,18 +50,18 @@ func CountTokens(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
 
 type completion struct {
 	// Choices are of chat or of text.
-	Choices     []any           `json:"choices"`
-	Created     int64           `json:"created"`
-	ID          string          `json:"id"`
-	Model       string          `json:"model"`
-	Fingerprint string          `json:"system_fingerprint"`
-	Object      string          `json:"object"`
-	Usage       *infer.Usage    `json:"usage,omitzero"`
-	Timings     *infer.Timings  `json:"timings,omitzero"`
-	Progress    *infer.Progress `json:"prompt_progress,omitzero"`
-	Verbose     wire.Object     `json:"__verbose,omitzero"`
+	Choices     []any              `json:"choices"`
+	Created     int64              `json:"created"`
+	ID          string             `json:"id"`
+	Model       string             `json:"model"`
+	Fingerprint string             `json:"system_fingerprint"`
+	Object      string             `json:"object"`
+	Usage       *generate.Usage    `json:"usage,omitzero"`
+	Timings     *generate.Timings  `json:"timings,omitzero"`
+	Progress    *generate.Progress `json:"prompt_progress,omitzero"`
+	Verbose     wire.Object        `json:"__verbose,omitzero"`
 
-	backend *infer.Backend
+	model *loaded.Model
 }
 
 type choice struct {
@@ -72,7 +73,7 @@ type choice struct {
 }
 
 type logprobs struct {
-	Content []*infer.TokenLogprobs `json:"content"`
+	Content []*generate.TokenLogprobs `json:"content"`
 }
 
 // orNil is for a field that is null without log-probabilities.
@@ -88,32 +89,32 @@ func (c completion) with(choices ...any) completion {
 	return c
 }
 
-func newCompletion(b *infer.Backend, object string) completion {
-	return completion{Created: time.Now().Unix(), ID: wire.NewID("chatcmpl-"), Model: b.Name(), Fingerprint: b.Build, Object: object, backend: b}
+func newCompletion(m *loaded.Model, object string) completion {
+	return completion{Created: time.Now().Unix(), ID: wire.NewID("chatcmpl-"), Model: m.Name(), Fingerprint: m.Build, Object: object, model: m}
 }
 
 // verbose adds /completion's account of a choice, if its request asked for that.
-func (c completion) verbose(choice infer.Choice) completion {
+func (c completion) verbose(choice generate.Choice) completion {
 	if choice.Params.Verbose {
-		c.Verbose = native.Describe(c.backend, choice)
+		c.Verbose = native.Describe(c.model, choice)
 	}
 	return c
 }
 
 // accounted adds the usage of all choices, and the timings of the first, which did the prefill.
-func (c completion) accounted(choices []infer.Choice) completion {
-	c.Usage, c.Timings = new(infer.TotalUsage(choices)), new(choices[0].Timings())
+func (c completion) accounted(choices []generate.Choice) completion {
+	c.Usage, c.Timings = new(generate.TotalUsage(choices)), new(choices[0].Timings())
 	return c
 }
 
 // during adds what an event says of the generation so far.
-func (c completion) during(event infer.Event) completion {
+func (c completion) during(event generate.Event) completion {
 	c.Timings, c.Progress = event.Timings, event.Progress
 	return c
 }
 
-var finishReasons = map[infer.StopReason]string{
-	infer.StopLimit: "length", infer.StopEndOfTurn: "stop", infer.StopString: "stop", infer.StopCalls: "tool_calls",
+var finishReasons = map[generate.StopReason]string{
+	generate.StopLimit: "length", generate.StopEndOfTurn: "stop", generate.StopString: "stop", generate.StopCalls: "tool_calls",
 }
 
 func describeCall(call chat.Call) wire.Object {
@@ -136,21 +137,21 @@ func describeMessage(m chat.Message) wire.Object {
 }
 
 // ChatCompletion answers a conversation.
-func ChatCompletion(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
-	q, conversation, err := decode(b, r)
+func ChatCompletion(chatter *generate.Chatter, reply *wire.Reply, r *http.Request) error {
+	q, conversation, err := decode(chatter, r)
 	if err != nil {
 		return err
 	}
 	if q.Stream {
-		stream := newStream(reply, newCompletion(b, "chat.completion.chunk"), q.Choices, q.StreamOptions.IncludeUsage)
-		answers, err := b.ChatAll(r.Context(), conversation, q.Params, stream.sendChat)
+		stream := newStream(reply, newCompletion(chatter.Model, "chat.completion.chunk"), q.Choices, q.StreamOptions.IncludeUsage)
+		answers, err := chatter.ChatAll(r.Context(), conversation, q.Params, stream.sendChat)
 		if err != nil {
 			return err
 		}
 		return stream.finish(answers)
 	}
 	gathered := make([]logprobs, q.Choices)
-	answers, err := b.ChatAll(r.Context(), conversation, q.Params, func(event infer.Event) error {
+	answers, err := chatter.ChatAll(r.Context(), conversation, q.Params, func(event generate.Event) error {
 		gathered[event.Index].add(event)
 		return nil
 	})
@@ -163,10 +164,10 @@ func ChatCompletion(b *infer.Backend, reply *wire.Reply, r *http.Request) error 
 		message := describeMessage(answer.Prefill.Continued(answer.Message))
 		choices[i] = choice{Index: i, FinishReason: new(finishReasons[answer.Stop]), Message: message, Logprobs: gathered[i].orNil()}
 	}
-	return reply.JSON(newCompletion(b, "chat.completion").accounted(answers).verbose(answers[0]).with(choices...))
+	return reply.JSON(newCompletion(chatter.Model, "chat.completion").accounted(answers).verbose(answers[0]).with(choices...))
 }
 
-func (l *logprobs) add(event infer.Event) {
+func (l *logprobs) add(event generate.Event) {
 	if event.Logprobs != nil {
 		l.Content = append(l.Content, event.Logprobs)
 	}

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
@@ -16,7 +16,7 @@ type stream struct {
 	usageChunk bool
 	// calls counts those of each choice of a chat, and offsets the characters of each choice of a text.
 	calls, offsets []int
-	finished       []infer.Choice
+	finished       []generate.Choice
 }
 
 func newStream(reply *wire.Reply, head completion, choices int, usageChunk bool) *stream {
@@ -25,31 +25,31 @@ func newStream(reply *wire.Reply, head completion, choices int, usageChunk bool)
 	return s
 }
 
-func (s *stream) sendChat(event infer.Event) error {
+func (s *stream) sendChat(event generate.Event) error {
 	var gathered logprobs
 	gathered.add(event)
 	next := choice{Index: event.Index, Delta: wire.Object{}, Logprobs: gathered.orNil()}
 	calls := &s.calls[event.Index]
 	switch event.Kind {
-	case infer.Accepted:
+	case generate.Accepted:
 		next.Delta = wire.Object{"role": "assistant", "content": nil}
-	case infer.Finished:
+	case generate.Finished:
 		next.FinishReason = new(finishReasons[event.Choice.Stop])
 		if event.Choice.BrokenCall {
-			next.FinishReason = new(finishReasons[infer.StopLimit])
+			next.FinishReason = new(finishReasons[generate.StopLimit])
 		}
 		return s.endChoice(*event.Choice, next)
-	case infer.Waiting, infer.Prefilled:
+	case generate.Waiting, generate.Prefilled:
 		// An empty chunk, which keeps every client alive and which every one can parse.
-	case infer.Reasoning:
+	case generate.Reasoning:
 		next.Delta["reasoning_content"] = event.Text
-	case infer.Text:
+	case generate.Text:
 		next.Delta["content"] = event.Text
-	case infer.CallStart:
+	case generate.CallStart:
 		call := describeCall(event.Call)
 		call["index"], *calls = *calls, *calls+1
 		next.Delta["tool_calls"] = []wire.Object{call}
-	case infer.CallArguments:
+	case generate.CallArguments:
 		next.Delta["tool_calls"] = []wire.Object{{"index": *calls - 1, "function": wire.Object{"arguments": event.Text}}}
 	default:
 		if event.Logprobs == nil {
@@ -60,11 +60,11 @@ func (s *stream) sendChat(event infer.Event) error {
 }
 
 // endChoice sends a choice's last chunk. Its usage is that of all choices so far.
-func (s *stream) endChoice(ended infer.Choice, described any) error {
+func (s *stream) endChoice(ended generate.Choice, described any) error {
 	s.finished = append(s.finished, ended)
 	chunk := s.head.verbose(ended).with(described)
 	if !s.usageChunk {
-		chunk.Usage, chunk.Timings = new(infer.TotalUsage(s.finished)), new(ended.Timings())
+		chunk.Usage, chunk.Timings = new(generate.TotalUsage(s.finished)), new(ended.Timings())
 	}
 	return s.reply.Event("", chunk)
 }
@@ -86,13 +86,13 @@ var errBrokenCall = &wire.Error{
 }
 
 // finish ends the stream, given all of its choices.
-func (s *stream) finish(choices []infer.Choice) error {
+func (s *stream) finish(choices []generate.Choice) error {
 	if s.usageChunk {
 		if err := s.reply.Event("", s.head.accounted(choices)); err != nil {
 			return err
 		}
 	}
-	if slices.ContainsFunc(choices, func(c infer.Choice) bool { return c.BrokenCall }) {
+	if slices.ContainsFunc(choices, func(c generate.Choice) bool { return c.BrokenCall }) {
 		return errBrokenCall
 	}
 	return s.reply.Raw("data: [DONE]\n\n")

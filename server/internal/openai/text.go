@@ -9,18 +9,23 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/generate"
+	"simmer/server/internal/input"
+	"simmer/server/internal/jsonvalue"
 	"simmer/server/internal/wire"
 )
 
 type textRequest struct {
-	infer.Params
-	Prompt       infer.Prompts `json:"prompt"`
-	Alternatives alternatives  `json:"logprobs"`
+	generate.Params
+	Prompt         input.Prompts  `json:"prompt"`
+	Alternatives   alternatives   `json:"logprobs"`
+	ResponseFormat responseFormat `json:"response_format"`
 
 	// Refused where they would change the answer.
-	Echo   bool `json:"echo"`
-	BestOf int  `json:"best_of"`
+	Echo   bool   `json:"echo"`
+	BestOf int    `json:"best_of"`
+	Suffix string `json:"suffix"`
 }
 
 // alternatives is a number of top_logprobs. Clients that are used to chat send true or false.
@@ -71,8 +76,8 @@ func (l logprobs) forText(offset *int) *textLogprobs {
 		top[string([]rune(token.Token))] = token.Logprob.Logprob
 		t.Tokens, t.Chosen = append(t.Tokens, token.Token), append(t.Chosen, token.Logprob.Logprob)
 		t.Top, t.Offsets = append(t.Top, top), append(t.Offsets, *offset)
-		for _, b := range token.Bytes {
-			if utf8.RuneStart(byte(b)) {
+		for _, value := range token.Bytes {
+			if utf8.RuneStart(byte(value)) {
 				*offset++
 			}
 		}
@@ -81,36 +86,45 @@ func (l logprobs) forText(offset *int) *textLogprobs {
 }
 
 // TextCompletion continues one prompt or several.
-func TextCompletion(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
-	q := textRequest{Params: b.NewParams()}
+func TextCompletion(completer *generate.Completer, reply *wire.Reply, r *http.Request) error {
+	q := textRequest{Params: completer.NewParams()}
 	if err := wire.Decode(r, &q); err != nil {
 		return err
 	}
 	q.Logprobs, q.TopLogprobs = q.Alternatives.wanted, cmp.Or(q.TopLogprobs, q.Alternatives.count)
-	if err := b.Resolve(&q.Params); err != nil {
+	schema, err := q.ResponseFormat.schema()
+	if err != nil {
+		return err
+	}
+	if schema != nil && !jsonvalue.Given(q.JSONSchema) {
+		q.JSONSchema = schema
+	}
+	if err := completer.Resolve(&q.Params); err != nil {
 		return err
 	}
 	switch {
 	case q.Echo:
-		return wire.Invalid("echo is not supported: neither the prompt nor its log-probabilities are returned")
+		return fault.Invalid("echo is not supported: neither the prompt nor its log-probabilities are returned")
+	case q.Suffix != "":
+		return fault.Invalid("suffix is not supported: send input_prefix and input_suffix to /infill")
 	case q.BestOf > q.Choices:
-		return wire.Invalid("best_of must not be more than n")
+		return fault.Invalid("best_of must not be more than n")
 	}
-	prompts, err := b.PlainPrompts(r.Context(), q.Prompt, q.Params)
+	prompts, err := completer.PlainPrompts(r.Context(), q.Prompt, q.Params)
 	if err != nil {
 		return err
 	}
-	head, count := newCompletion(b, "text_completion"), len(prompts)*q.Choices
+	head, count := newCompletion(completer.Model, "text_completion"), len(prompts)*q.Choices
 	if q.Stream {
 		stream := newStream(reply, head, count, false)
-		answers, err := b.GenerateAll(r.Context(), prompts, q.Params, stream.sendText)
+		answers, err := completer.GenerateAll(r.Context(), prompts, q.Params, stream.sendText)
 		if err != nil {
 			return err
 		}
 		return stream.finish(answers)
 	}
 	texts, gathered := make([]strings.Builder, count), make([]logprobs, count)
-	answers, err := b.GenerateAll(r.Context(), prompts, q.Params, func(event infer.Event) error {
+	answers, err := completer.GenerateAll(r.Context(), prompts, q.Params, func(event generate.Event) error {
 		texts[event.Index].WriteString(event.Text)
 		gathered[event.Index].add(event)
 		return nil
@@ -125,14 +139,14 @@ func TextCompletion(b *infer.Backend, reply *wire.Reply, r *http.Request) error 
 	return reply.JSON(head.accounted(answers).verbose(answers[0]).with(choices...))
 }
 
-func (s *stream) sendText(event infer.Event) error {
+func (s *stream) sendText(event generate.Event) error {
 	var gathered logprobs
 	gathered.add(event)
 	next := textChoice{Text: event.Text, Index: event.Index, Logprobs: gathered.forText(&s.offsets[event.Index])}
 	switch event.Kind {
-	case infer.Generated, infer.Prefilled, infer.Waiting:
+	case generate.Generated, generate.Prefilled, generate.Waiting:
 		return s.reply.Event("", s.head.during(event).with(next))
-	case infer.Finished:
+	case generate.Finished:
 		next.FinishReason = new(finishReasons[event.Choice.Stop])
 		return s.endChoice(*event.Choice, next)
 	}

@@ -4,9 +4,11 @@ import (
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 
+	"simmer/server/internal/astext"
 	"simmer/server/internal/chat"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/jsonvalue"
 	"simmer/server/internal/output"
-	"simmer/server/internal/wire"
 )
 
 type tool struct {
@@ -16,6 +18,7 @@ type tool struct {
 		Description string         `json:"description"`
 		Parameters  jsontext.Value `json:"parameters"`
 		Deferred    bool           `json:"defer_loading"`
+		Strict      bool           `json:"strict"`
 	} `json:"function"`
 }
 
@@ -26,12 +29,16 @@ func functions(tools []tool) ([]chat.Function, error) {
 		switch t.Type {
 		case "function", "":
 			if t.Function.Name == "" {
-				return nil, wire.Invalid("tools[%d].function.name is required", i)
+				return nil, fault.Invalid("tools[%d].function.name is required", i)
 			}
 			f := t.Function
 			callable = append(callable, chat.Function{Tool: output.Tool{Name: f.Name, Description: f.Description, Parameters: f.Parameters}, Deferred: f.Deferred})
 		case "custom":
-			return nil, wire.Invalid("tools[%d].type custom is supported only on /v1/responses", i)
+			return nil, fault.Invalid("tools[%d].type custom is supported only on /v1/responses", i)
+		default:
+			if err := astext.CheckHosted(t.Type); err != nil {
+				return nil, fault.Invalid("tools[%d].%v", i, err)
+			}
 		}
 	}
 	return callable, nil
@@ -55,7 +62,7 @@ func (c *toolChoice) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	case '{':
 		return json.UnmarshalDecode(d, (*object)(c))
 	default:
-		return wire.Mismatch(d, "a string or an object")
+		return jsonvalue.Mismatch(d, "a string or an object")
 	}
 }
 
@@ -70,17 +77,24 @@ func (c toolChoice) resolve() (mode chat.ToolMode, allowed []string, err error) 
 	case c.Type == "allowed_tools":
 		c.mode = c.AllowedTools.Mode
 		for _, t := range c.AllowedTools.Tools {
-			allowed = append(allowed, t.Function.Name)
+			if astext.CheckHosted(t.Type) != nil {
+				allowed = append(allowed, t.Function.Name)
+			}
+		}
+		if len(allowed) == 0 && len(c.AllowedTools.Tools) > 0 && c.mode == "required" {
+			return mode, nil, astext.ForcedHosted(c.AllowedTools.Tools[0].Type)
 		}
 		if len(allowed) == 0 {
 			c.mode = "none"
 		}
+	case astext.CheckHosted(c.Type) == nil:
+		return mode, nil, astext.ForcedHosted(c.Type)
 	case c.Type != "":
 		c.mode = c.Type
 	}
 	mode, known := toolModes[c.mode]
 	if !known {
-		return mode, nil, wire.Invalid("tool_choice must be auto, none, required, a function or allowed_tools, not %q", c.mode)
+		return mode, nil, fault.Invalid("tool_choice must be auto, none, required, a function or allowed_tools, not %q", c.mode)
 	}
 	return mode, allowed, nil
 }

@@ -16,7 +16,8 @@ type openCall struct {
 	complete bool
 }
 
-var identifier = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.:/-]*$`)
+// identifier starts as a trigger's name does. What else follows an opener, the grammar has let pass as prose.
+var identifier = regexp.MustCompile(`^\w[\pL\pN_.:/-]*$`)
 
 func (p *Parser) toolIndex(name string) int {
 	return slices.IndexFunc(p.options.Tools, func(tool Tool) bool { return tool.Name == name })
@@ -24,7 +25,7 @@ func (p *Parser) toolIndex(name string) int {
 
 // startCall takes any plausible name: the client's answer to an unknown one lets the model correct itself.
 func (p *Parser) startCall(name string) bool {
-	call := &openCall{closing: "{}", given: map[string]bool{}}
+	call := &openCall{schema: newToolSchema(nil), closing: "{}", given: map[string]bool{}}
 	if i := p.toolIndex(name); i >= 0 {
 		call.schema = newToolSchema(p.options.Tools[i].Parameters)
 	} else if !identifier.MatchString(name) {
@@ -56,6 +57,14 @@ func (p *Parser) startArgument(key string) {
 func (p *Parser) endArguments() status {
 	p.call.complete = true
 	return done
+}
+
+// finishCall ends a call that lacks only closing syntax, unless a limit cut it off.
+func (p *Parser) finishCall(cutOff bool) {
+	if p.call != nil && p.call.complete && !cutOff {
+		p.at = len(p.text)
+		p.endCall()
+	}
 }
 
 func (p *Parser) endCall() status {

@@ -1,35 +1,16 @@
-// Package output knows how each family of models writes reasoning and tool calls.
-// It parses them from a stream of text, and gives the grammar that enforces them.
-//
-// A family is one format_*.go file and a row in the table below.
+// Package output parses reasoning and tool calls from a model's stream of text, and gives the grammar that enforces them.
+// One description of the model's syntax drives both.
 package output
 
 import (
 	"encoding/json/jsontext"
 	"slices"
 	"strings"
-)
+	"sync"
 
-// formats is searched in order, for the first row whose signs are all in a template's source.
-var formats = []struct {
-	format Format
-	signs  []string
-}{
-	{harmony, []string{"<|channel|>", "<|message|>"}},
-	{gemma4, []string{"<|tool_call>"}},
-	{kimi, []string{"<|tool_calls_section_begin|>"}},
-	{deepSeek, []string{"<｜tool▁calls▁begin｜>", "```json"}},
-	{deepSeek31, []string{"<｜tool▁calls▁begin｜>"}},
-	{glm, []string{"<arg_key>"}},
-	{qwenXML, []string{"<tool_call>", "<function=", "<parameter="}},
-	{lfm, []string{"<|tool_call_start|>"}},
-	{lfm, []string{"<|im_start|>", "List of tools: "}},
-	{mistralArgs, []string{"[TOOL_CALLS]", "[ARGS]"}},
-	{mistralArray, []string{"[TOOL_CALLS]"}},
-	{hermes2Pro, []string{"<tool_call>", `{"arguments": <args-dict>`}},
-	{hermes, []string{"<tool_call>"}},
-	{llama3, []string{"<|start_header_id|>", "ipython"}},
-}
+	"simmer/server/internal/grammar"
+	"simmer/server/internal/syntax"
+)
 
 // Tool is a function that the model may call.
 type Tool struct {
@@ -41,55 +22,114 @@ type Tool struct {
 // Call is one use of a tool. Arguments is a JSON object.
 type Call struct{ Name, Arguments string }
 
-// Format is one family's way of writing a reply. It is safe for concurrent use.
+// Format is one model's way of writing a reply. It is safe for concurrent use.
 type Format struct {
-	name      string
-	reasoning reasoningTags
-	// reasons says that the template knows of reasoning.
-	reasons bool
-	// markers begin calls, anywhere in a reply.
-	markers []string
-	// controls are the other spellings that may be control tokens.
-	controls []string
+	reply syntax.Reply
+	// harmony has a reader and a grammar of its own.
+	harmony bool
+	callID  func(name string, index int) string
+	origin  Origin
 
-	// read reads the calls after a marker.
-	read func(p *Parser, marker string) step
-	// rule matches a reply's calls, from their marker on.
-	rule  func(r *rules) string
-	write func(calls []Call) string
-
-	// The rest are optional.
-
-	// readUnmarked reads calls that begin an answer without a marker.
-	readUnmarked func(p *Parser) step
-	// readReply and replyRule are for a format that is not reasoning, then text with calls in it.
-	readReply func(p *Parser) step
-	replyRule func(r *rules) string
-	callID    func(name string, index int) string
+	// The rest is derived from reply.
+	openers []opener
+	// next begins each call after the first.
+	next opener
+	// textEnds are the ways in which a reply may end after text.
+	textEnds [][]string
+	// spelled has all of the syntax's text.
+	spelled string
+	prose   func() *grammar.Machine
+	// known has the words of the syntax's patterns, which every call needs again.
+	known map[string][]string
 }
 
-// Detect returns the format of the model that a chat template belongs to, or else a generic one.
-func Detect(templateSource string) *Format {
-	lacks := func(sign string) bool { return !strings.Contains(templateSource, sign) }
-	format := generic
-	for _, row := range formats {
-		if !slices.ContainsFunc(row.signs, lacks) {
-			format = row.format
-			break
+type opener struct {
+	syntax.Opener
+	// words end with the first hole, if one follows at once.
+	words []string
+}
+
+// counts reports whether the opener may begin a call at a place in prose.
+func (o opener) counts(at place) bool {
+	return o.Place == syntax.Anywhere || o.Place == syntax.LineStart && at == lineStart
+}
+
+// mayBeWord reports whether the opener and a name may as well be a word of a sentence, as in "two <tool_call>s".
+func (o opener) mayBeWord(at place) bool {
+	last := len(o.words) - 1
+	if o.words[last] == "{" {
+		return false
+	}
+	spaced := o.words[last-1] == syntax.Gap
+	return at == afterSpace && (last == 1 || spaced) || o.Place == syntax.LineStart && spaced
+}
+
+func newFormat(reply syntax.Reply) *Format {
+	c := reply.Calls
+	f := &Format{reply: reply, textEnds: endsOfReply(nil, syntax.Words(reply.TextEnding)), known: map[string][]string{}}
+	texts := []string{reply.Reasoning.Open, reply.Reasoning.Close, reply.TextOpen, reply.TextEnding, c.Head, c.Tail, c.Next, c.Ending}
+	for _, o := range c.Openers {
+		f.openers, texts = append(f.openers, f.opener(o)), append(texts, o.Text)
+	}
+	f.next = f.opener(syntax.Opener{Text: c.Next})
+	if t := c.Tagged; t != nil {
+		texts = append(texts, t.KeyOpen, t.Separator, t.Quote)
+		for _, form := range t.Forms {
+			texts = append(texts, form.Open, form.Close)
 		}
 	}
-	format.reasons = !lacks(format.reasoning.open) || !lacks(format.reasoning.close)
-	return &format
+	for _, text := range texts {
+		f.known[text] = slices.Clip(syntax.Words(text))
+	}
+	f.spelled, f.prose = strings.Join(texts, "\x00"), sync.OnceValue(f.proseMachine)
+	return f
 }
 
-// Name identifies the format in logs.
-func (f *Format) Name() string { return f.name }
+// words returns a slice that must not be changed.
+func (f *Format) words(pattern string) []string {
+	if words, found := f.known[pattern]; found {
+		return words
+	}
+	return syntax.Words(pattern)
+}
+
+// firstWords has the first word of each pattern that has any.
+func (f *Format) firstWords(patterns ...string) (first []string) {
+	for _, pattern := range patterns {
+		if words := f.words(pattern); len(words) > 0 {
+			first = append(first, words[0])
+		}
+	}
+	return first
+}
+
+func withoutGaps(words []string) []string {
+	return slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word == syntax.Gap })
+}
+
+func (f *Format) opener(o syntax.Opener) opener {
+	if head := f.reply.Calls.Head; head != "" {
+		return opener{o, syntax.Words(o.Text + head[:1])}
+	}
+	return opener{o, syntax.Words(o.Text + "{")}
+}
+
+// endsOfReply has a list of words for each place in ending at which the model may stop, after the words that it must write.
+func endsOfReply(required, ending []string) (ends [][]string) {
+	words := slices.Concat(required, ending)
+	if len(required) > 0 && len(words) > len(required) {
+		words = slices.Insert(words, len(required), syntax.Gap)
+	}
+	for n := len(words); n >= max(1, len(required)); n-- {
+		if words[n-1] != syntax.Gap {
+			ends = append(ends, slices.Concat(words[:n], []string{syntax.Gap, endOfReply}))
+		}
+	}
+	return ends
+}
 
 // Uses says whether the parser must see the control token with this spelling.
-func (f *Format) Uses(spelling string) bool {
-	return spelling == f.reasoning.open || spelling == f.reasoning.close ||
-		slices.Contains(f.markers, spelling) || slices.Contains(f.controls, spelling)
-}
+func (f *Format) Uses(spelling string) bool { return strings.Contains(f.spelled, spelling) }
 
 // CallID is the id that the format dictates for a call in history, or "". Index counts through the whole conversation.
 func (f *Format) CallID(name string, index int) string {

@@ -3,6 +3,9 @@ package output
 import (
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 )
 
 func TestHermes(t *testing.T) {
@@ -19,7 +22,6 @@ func TestHermes(t *testing.T) {
 		{"invalid JSON", `<tool_call>{"name": "read", "arguments": {"path" "a"}`, broken},
 		{"a good call after a broken one", `<tool_call>{"name": "read", "arguments": {"path": ` + call, turn{Calls: []Call{readA}, Abandoned: []string{"read"}}},
 		{"doubled marker", "<tool_call>" + call, turn{Text: "<tool_call>", Calls: []Call{readA}}},
-		{"call in reasoning", "<think>Hm.\n" + call, turn{Reasoning: "Hm.", Calls: []Call{readA}}},
 		{"marker in reasoning", "<think>Use <tool_call> here?</think>No.", turn{Reasoning: "Use <tool_call> here?", Text: "No."}},
 		unchanged("marker in text", "Write <tool_call> and then JSON. "),
 		unchanged("half a marker", "a <tool_ca"),
@@ -44,8 +46,6 @@ func qwenCall(name string, arguments ...string) string {
 func TestQwenXML(t *testing.T) {
 	long := strings.Repeat("word ", 30)
 	requireExamples(t, qwenXML, withTools, []example{
-		{"parallel", "Looking.\n\n" + qwenCall("read", "path", "a") + "\n" + qwenCall("clock"), turn{Text: "Looking.", Calls: []Call{readA, clock}}},
-		{"digits as string and number", qwenCall("read", "path", "123", "limit", "123"), calling("read", `{"path": "123", "limit": 123}`)},
 		{"white space in a string", qwenCall("edit", "text", "\n  a\t\n"), calling("edit", `{"text": "\n  a\t\n"}`)},
 		{"empty string", qwenCall("edit", "text", ""), calling("edit", `{"text": ""}`)},
 		{"empty string on no line", "<tool_call><function=edit><parameter=text>\n</parameter></function></tool_call>", calling("edit", `{"text": ""}`)},
@@ -59,6 +59,12 @@ func TestQwenXML(t *testing.T) {
 		{"no closing tags", "<tool_call>\n<function=read>\n<parameter=path>\na\n</parameter>\n", onlyA},
 		{"ends before a required argument", "<tool_call>\n<function=read>\n<parameter=limit>\n1\n</parameter>\n", broken},
 		{"ends in a value", "<tool_call>\n<function=read>\n<parameter=path>\na", broken},
+		{"value not closed", "<tool_call>\n<function=read>\n<parameter=path>\na\n<parameter=limit>\n5\n</parameter>\n</function>\n</tool_call>", calling("read", `{"path": "a", "limit": 5}`)},
+		{"last value not closed", "<tool_call>\n<function=read>\n<parameter=path>\na\n</function>\n</tool_call>\n", onlyA},
+		{"not closed before a call", "<tool_call>\n<function=read>\n<parameter=path>\na\n</function>\n</tool_call>\n" + qwenCall("clock"), turn{Calls: []Call{readA, clock}}},
+		{"no line between values", "<tool_call>\n<function=read>\n<parameter=path>a</parameter><parameter=limit>\n5\n</parameter>\n</function>\n</tool_call>", calling("read", `{"path": "a", "limit": 5}`)},
+		{"syntax in a string", qwenCall("edit", "text", "a\n<parameter=x>\n</function>\n</tool_call>\nb"), calling("edit", `{"text": "a\n<parameter=x>\n</function>\n</tool_call>\nb"}`)},
+		unchanged("listed function within a line", "Write <function=read> first."),
 		unchanged("unlisted function without the outer tag", "Write <function=name> first."),
 	})
 }
@@ -68,6 +74,7 @@ func TestGLM(t *testing.T) {
 		{"with newlines", "\n<think>Hm.</think>\nLooking.\n<tool_call>read\n<arg_key>path</arg_key>\n<arg_value>a</arg_value>\n</tool_call>", turn{Reasoning: "Hm.", Text: "Looking.", Calls: []Call{readA}}},
 		{"without", "<tool_call>read<arg_key>path</arg_key><arg_value>\n1 </arg_value><arg_key>limit</arg_key><arg_value>1</arg_value></tool_call><tool_call>clock</tool_call>", turn{Calls: []Call{{"read", `{"path": "\n1 ", "limit": 1}`}, clock}}},
 		{"no closing tag", "<tool_call>read<arg_key>path</arg_key><arg_value>a</arg_value>", onlyA},
+		{"values not closed", "<tool_call>read<arg_key>path</arg_key><arg_value>a<arg_key>limit</arg_key><arg_value>1</tool_call>", calling("read", `{"path": "a", "limit": 1}`)},
 		{"no value", "<tool_call>read<arg_key>path</arg_key>", broken},
 		unchanged("marker in text", "The <tool_call> tag is special.\nReally."),
 	})
@@ -79,7 +86,7 @@ func TestLlama(t *testing.T) {
 		{"bare", call, onlyA},
 		{"tagged", `Looking. <|python_tag|>{"type": "function", "name": "read", "arguments": {"path": "a"}}`, turn{Text: "Looking.", Calls: []Call{readA}}},
 		{"name as function", `<|python_tag|>{"type": "function", "function": "read", "parameters": {"path": "a"}}`, onlyA},
-		{"several", call + "; " + call + "\n" + call, turn{Calls: []Call{readA, readA, readA}}},
+		{"several", call + " " + call + "\n" + call, turn{Calls: []Call{readA, readA, readA}}},
 		unchanged("JSON answer", ` {"name": "Ada", "parameters": {}}`),
 		unchanged("JSON answer with a tool's name", `{"name": "read", "kind": "verb"}`),
 		unchanged("object inside text", "Send "+call),
@@ -94,19 +101,16 @@ func TestMistral(t *testing.T) {
 		unchanged("no call", "[TOOL_CALLS][] [TOOL"),
 	})
 	requireExamples(t, mistralArgs, withTools, []example{
-		{"all parts", `[THINK]Hm.[/THINK]Looking.[TOOL_CALLS]read[ARGS]{"path": "a"}[TOOL_CALLS]clock[CALL_ID]a1b2c3d4e[ARGS]{}`, turn{Reasoning: "Hm.", Text: "Looking.", Calls: []Call{readA, clock}}},
+		{"all parts", `[THINK]Hm.[/THINK]Looking.[TOOL_CALLS]read[ARGS]{"path": "a"}[TOOL_CALLS]clock[ARGS]{}`, turn{Reasoning: "Hm.", Text: "Looking.", Calls: []Call{readA, clock}}},
 		{"no arguments", `[TOOL_CALLS]read[ARGS]`, broken},
 	})
 }
 
 func TestDeepSeek(t *testing.T) {
-	const call = "<｜tool▁call▁begin｜>function<｜tool▁sep｜>read\n```json\n{\"path\": \"a\"}\n```<｜tool▁call▁end｜>"
 	requireExamples(t, deepSeek, withTools, []example{
-		{"parallel", "Looking.<｜tool▁calls▁begin｜>" + call + "\n" + call + "<｜tool▁calls▁end｜>", turn{Text: "Looking.", Calls: []Call{readA, readA}}},
-		{"no outer tags", call, onlyA},
+		{"no outer tags", "<｜tool▁call▁begin｜>function<｜tool▁sep｜>read\n```json\n{\"path\": \"a\"}\n```<｜tool▁call▁end｜>", onlyA},
 	})
 	requireExamples(t, deepSeek31, withTools, []example{
-		{"one call", `<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>read<｜tool▁sep｜>{"path": "a"}<｜tool▁call▁end｜><｜tool▁calls▁end｜>`, onlyA},
 		unchanged("no call", "<｜tool▁calls▁begin｜> is a token."),
 	})
 }
@@ -115,7 +119,7 @@ func TestKimi(t *testing.T) {
 	const start = "<|tool_calls_section_begin|><|tool_call_begin|>"
 	requireExamples(t, kimi, withTools, []example{
 		{"all parts", "<think>Hm.</think>" + start + ` functions.read:12 <|tool_call_argument_begin|> {"path": "a"} <|tool_call_end|> <|tool_calls_section_end|>`, turn{Reasoning: "Hm.", Calls: []Call{readA}}},
-		{"bare id, no closing tags", start + `read<|tool_call_argument_begin|>{"path": "a"}`, onlyA},
+		{"no closing tags", start + `functions.read:0<|tool_call_argument_begin|>{"path": "a"}`, onlyA},
 	})
 }
 
@@ -129,6 +133,7 @@ func TestGemma(t *testing.T) {
 		{"nested", call("edit{tags:[~x~, ~y~],where:{~line~:-1,marks:[true,null]},ratio:1e-05}"), calling("edit", `{"tags": ["x", "y"], "where": {"line": -1, "marks": [true, null]}, "ratio": 1e-5}`)},
 		{"types by schema", call("read{path:123,limit:~4~}"), calling("read", `{"path": "123", "limit": 4}`)},
 		{"no closing tag", `<|tool_call>call:read{path:<|"|>a<|"|>}`, onlyA},
+		{"odd keys", call("edit{a/b @c:{x y:1}}"), calling("edit", `{"a/b @c": {"x y": 1}}`)},
 		{"no closing brace", `<|tool_call>call:read{path:<|"|>a<|"|>`, broken},
 	})
 }
@@ -167,4 +172,42 @@ func TestHarmony(t *testing.T) {
 	requireExamples(t, harmony, Options{KeepReasoning: true}, []example{
 		{"kept", analysis + final + "Yes.", turn{Text: "<|channel|>analysis<|message|>Hm.<|end|>Yes."}},
 	})
+}
+
+func TestListedNamesMayHoldSyntax(t *testing.T) {
+	requireCallable(t, "mcp:a(b)>c", `{"required": ["build:prod", "x=y>z"], "properties": {"build:prod": {"type": "string"},
+		"x=y>z": {"type": "object", "properties": {"a:b": {"type": "integer"}}}}}`, `{"build:prod": "v", "x=y>z": {"a:b": 1}}`)
+}
+
+func TestFreeKeysMayHoldPunctuation(t *testing.T) {
+	requireCallable(t, "f", `{"additionalProperties": {"type": "object"}}`, `{"src/a b.go": {"@types/node": 1, "a (b)": 2}}`)
+}
+
+func requireCallable(t *testing.T, name, schema, arguments string) {
+	o, calls := Options{Tools: []Tool{{Name: name, Parameters: []byte(schema)}}}, []Call{{name, arguments}}
+	forEveryFormat(t, func(t *testing.T, f *Format) {
+		requireTurn(t, f, o, f.WriteCalls(calls), turn{Calls: calls})
+		requireGrammar(t, f, Constraint{Options: o, Required: true}, []string{f.WriteCalls(calls)}, nil)
+	})
+}
+
+func TestOriginSaysWhyCallsAreNotNative(t *testing.T) {
+	for _, f := range everyFormat() {
+		require.True(t, f.Origin().Learned, f.Origin().Summary)
+	}
+	for want, x := range map[string]fixture{
+		"does not write tool calls":   {},
+		"without the tool's name":     {call: plainly("<call>{ARGS}</call>", nil)},
+		"name after its arguments":    {call: plainly("<call>{ARGS}<to>NAME</call>", nil)},
+		"neither as JSON nor":         {call: plainly("<call>NAME {ARGS}</call>", tags("%s %s "))},
+		"call could not be read back": {call: plainly("<call>NAME{ARGS}</call>", tags("<k>%s<v>%.5s</v>"))},
+	} {
+		origin := x.learn().Origin()
+		require.False(t, origin.Native, want)
+		require.Contains(t, origin.Summary, want)
+	}
+	unclosed := fixture{only: true, call: plainly("<call>NAME:{ARGS}", func(arguments gjson.Result) string {
+		return joinMembers(arguments, "", func(key string, value gjson.Result) string { return "<k>" + key + "=" + value.Raw })
+	})}
+	require.Contains(t, unclosed.learn().Origin().Summary, "could not be read back")
 }

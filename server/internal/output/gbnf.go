@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"simmer/server/internal/grammar"
+	"simmer/server/internal/syntax"
 )
 
 func all(parts ...string) string   { return strings.Join(parts, " ") }
@@ -25,7 +26,7 @@ func either(alternatives ...string) string {
 
 // notStartingWith matches text that is not empty and begins with none of the prefixes.
 // The first character that rules them all out is not in the class banned, and rest follows it.
-func notStartingWith(prefixes []string, banned, rest string) string {
+func (r *rules) notStartingWith(prefixes []string, banned, rest string) string {
 	tails := map[rune][]string{}
 	for _, prefix := range prefixes {
 		first, size := utf8.DecodeRuneInString(prefix)
@@ -36,19 +37,20 @@ func notStartingWith(prefixes []string, banned, rest string) string {
 	for _, first := range slices.Sorted(maps.Keys(tails)) {
 		taken += fmt.Sprintf(`\U%08X`, first)
 		if !slices.Contains(tails[first], "") {
-			alternatives = append(alternatives, all(grammar.Literal(string(first)), maybe(notStartingWith(tails[first], banned, rest))))
+			alternatives = append(alternatives, all(grammar.Literal(string(first)), maybe(r.notStartingWith(tails[first], banned, rest))))
 		}
 	}
-	return either(append(alternatives, all("[^"+taken+"]", rest))...)
+	// A rule for each character, since parentheses may nest only so deep.
+	return r.Rule("other", either(append(alternatives, all("[^"+taken+"]", rest))...))
 }
 
 // pythonWordsRule matches Python's spellings of true, false and null, as far as the types allow them.
-func pythonWordsRule(types typeSet) string {
+func pythonWordsRule(types syntax.Types) string {
 	var words []string
-	if types.has(booleanType) {
+	if types.Has(syntax.Boolean) {
 		words = append(words, `"True"`, `"False"`)
 	}
-	if types.has(nullType) {
+	if types.Has(syntax.Null) {
 		words = append(words, `"None"`)
 	}
 	return either(words...)

@@ -2,6 +2,7 @@ package output
 
 import (
 	"encoding/json/jsontext"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func requireGrammar(t *testing.T, f *Format, c Constraint, good, bad []string) {
 
 func forEveryFormat(t *testing.T, test func(t *testing.T, f *Format)) {
 	for _, f := range everyFormat() {
-		t.Run(f.Name(), func(t *testing.T) { test(t, f) })
+		t.Run(formatNames[f], func(t *testing.T) { test(t, f) })
 	}
 }
 
@@ -38,7 +39,7 @@ func writeEach(f *Format, calls ...Call) []string {
 }
 
 func answering(f *Format, text string) string {
-	if f.name == harmony.name {
+	if f == harmony {
 		return "<|channel|>final<|message|>" + text
 	}
 	return text
@@ -61,14 +62,24 @@ func TestGrammarEnforcesCalls(t *testing.T) {
 			Call{"edit", `{"text": "a", "where": {"note": "b"}}`})
 		call, pair := f.WriteCalls([]Call{readA}), f.WriteCalls([]Call{readA, clock})
 		bad = append(bad, pair, call+strings.Repeat("\n", 20))
-		if f.name == gemma4.name {
-			bad = bad[:len(bad)-1]
+		switch f {
+		case gemma4:
+			bad = bad[:len(bad)-1] // its text follows its calls
+		case nested:
+			bad = slices.Delete(bad, 7, 8) // it writes 1 and "1" alike
 		}
 		text := answering(f, "Some <text> {here}.")
-		requireGrammar(t, f, Constraint{Options: withTools}, append(good, text), bad)
+		if f == llama3 {
+			// Without a marker, JSON that names no tool is an answer.
+			requireTurn(t, f, withTools, bad[0], turn{Text: bad[0]})
+			requireGrammar(t, f, Constraint{Options: withTools}, append(good, text, bad[0]), bad[1:])
+		} else {
+			requireGrammar(t, f, Constraint{Options: withTools}, append(good, text), bad)
+		}
 		requireGrammar(t, f, Constraint{Options: withTools, Required: true}, good, append(bad, text, "", "Text. "+call, strings.Repeat(" ", 20)+call))
-		if f.name != harmony.name {
+		if f != harmony {
 			requireGrammar(t, f, Constraint{Options: withTools, Parallel: true}, []string{pair, "Text.\n" + pair}, nil)
+			requireGrammar(t, f, Constraint{Options: withTools, Parallel: true, MaxCalls: 2}, []string{call, pair}, []string{f.WriteCalls([]Call{clock, clock, clock})})
 		}
 	})
 }
@@ -76,35 +87,43 @@ func TestGrammarEnforcesCalls(t *testing.T) {
 func TestGrammarLeavesReasoningFree(t *testing.T) {
 	schema := jsontext.Value(`{"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}`)
 	forEveryFormat(t, func(t *testing.T, f *Format) {
-		tags := f.reasoning
+		tags := f.reply.Reasoning
 		thought, call, answer := "Hm {.", f.WriteCalls([]Call{readA}), answering(f, `{"n": 1}`)
-		ended := thought + tags.ending
+		ended := thought + tags.Ending
 		requireGrammar(t, f, Constraint{Schema: schema},
-			[]string{answer, tags.open + ended + answer},
-			[]string{answering(f, `{"n": "1"}`), answer + " Done.", call, tags.open + thought})
-		open := Options{PromptTail: tags.open, Tools: testTools}
+			[]string{answer, tags.Open + ended + answer},
+			[]string{answering(f, `{"n": "1"}`), answer + " Done.", call, tags.Open + thought})
+		open := Options{PromptTail: tags.Open, Tools: testTools}
 		requireGrammar(t, f, Constraint{Options: open, Schema: schema}, []string{ended + answer, ended + call}, []string{answer, ended + "Text."})
 		requireGrammar(t, f, Constraint{Options: open, Required: true}, []string{ended + call}, []string{ended + answer})
-		closed := Options{PromptTail: tags.open + tags.ending}
-		requireGrammar(t, f, Constraint{Options: closed, Schema: schema}, []string{answer}, []string{tags.open + ended + answer})
+		closed := Options{PromptTail: tags.Open + tags.Ending}
+		requireGrammar(t, f, Constraint{Options: closed, Schema: schema}, []string{answer}, []string{tags.Open + ended + answer})
 	})
 	open := Options{PromptTail: openChatML, Tools: testTools}
-	requireGrammar(t, &qwenXML, Constraint{Options: open, Required: true}, []string{"Hm.\n" + qwenCall("clock")}, []string{"Hm.\n" + qwenCall("read")})
-	requireGrammar(t, Detect("plain"), Constraint{Schema: schema}, nil, []string{`<think></think>{"n": 1}`})
+	requireGrammar(t, qwenXML, Constraint{Options: open, Required: true}, []string{"Hm.\n" + qwenCall("clock")}, []string{"Hm.\n" + qwenCall("read")})
+	requireGrammar(t, generic, Constraint{Schema: schema}, nil, []string{`<think></think>{"n": 1}`})
 }
 
 func TestGrammarAllowsHowModelsVary(t *testing.T) {
 	c := Constraint{Options: withTools}
-	requireGrammar(t, &llama3, c,
+	requireGrammar(t, llama3, c,
 		[]string{`{"city": "Oslo"}`, `Use {"name": 1}`, `Hm. <|python_tag|>{"type": "function", "name": "clock", "arguments": {}}`},
-		[]string{"<|python_tag|>print(1)"})
-	requireGrammar(t, &harmony, c,
+		[]string{"<|python_tag|>print(1)", `Hm. <|python_tag|>{"name": "print"}`})
+	requireGrammar(t, harmony, c,
 		[]string{"<|channel|>commentary<|message|>Looking.<|end|><|start|>assistant<|channel|>analysis to=functions.clock<|message|>{}"},
 		[]string{"No header."})
-	requireGrammar(t, &mistralArgs, c, []string{"[TOOL_CALLS]clock[CALL_ID]a1b2c3d4e[ARGS]{}"}, nil)
-	requireGrammar(t, &qwenXML, c,
-		[]string{"<function=clock>\n</function>", qwenCall("edit", "text", "a </parameter> b", "force", "True")},
+	requireGrammar(t, mistralArray, c, []string{`[TOOL_CALLS] [{"name": "clock", "arguments": {}}]`}, nil)
+	requireGrammar(t, qwenXML, c,
+		[]string{"<function=clock>\n</function>\n</tool_call>", "<tool_call>\n<function=read>\n<parameter=path>\na\n</function>\n</tool_call>", qwenCall("edit", "text", "a </parameter> b", "force", "True")},
 		[]string{qwenCall("edit", "text", "a\n</parameter> b")})
+}
+
+// The parser would take these for text, and an agent would stall.
+func TestGrammarLeadsACallBackToItsTemplatesForm(t *testing.T) {
+	c := Constraint{Options: withTools, Parallel: true}
+	requireGrammar(t, mistralArgs, c, []string{"[TOOL_CALLS]clock[ARGS]{}"}, []string{"[TOOL_CALLS]clock[CALL_ID]a1b2c3d4e[ARGS]{}"})
+	const call = `{"name": "read", "parameters": {"path": "a"}}`
+	requireGrammar(t, llama3, c, []string{call}, []string{call + "; " + call})
 }
 
 func TestGrammarTakesAnyTools(t *testing.T) {

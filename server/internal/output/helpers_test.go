@@ -3,6 +3,7 @@ package output
 import (
 	"encoding/json/jsontext"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -26,24 +27,6 @@ var testTools = []Tool{
 }
 
 var withTools = Options{Tools: testTools}
-
-// everyFormat has each format once, as for a template that knows of reasoning.
-func everyFormat() []*Format {
-	seen := map[string]bool{}
-	all := []*Format{reasoner(generic)}
-	for _, row := range formats {
-		if !seen[row.format.name] {
-			seen[row.format.name] = true
-			all = append(all, reasoner(row.format))
-		}
-	}
-	return all
-}
-
-func reasoner(f Format) *Format {
-	f.reasons = true
-	return &f
-}
 
 // turn is what a reply's events add up to.
 type turn struct {
@@ -106,14 +89,6 @@ func addUp(t testing.TB, events []Event) turn {
 	return sum
 }
 
-func canonical(arguments string) string {
-	value := jsontext.Value(arguments)
-	if value.Canonicalize(lenient) != nil {
-		return arguments
-	}
-	return string(value)
-}
-
 func randomChunks(random *rand.Rand, text string) []string {
 	var chunks []string
 	for characters := []rune(text); len(characters) > 0; {
@@ -140,7 +115,9 @@ func requireTurn(t *testing.T, f *Format, o Options, reply string, want turn) {
 		require.Equal(t, whole, parse(f, o, chunks, false), "%q", chunks)
 	}
 	for at := range reply {
-		require.Equal(t, whole, parse(f, o, []string{reply[:at], reply[at:]}, false), "split after %q", reply[:at])
+		if split := parse(f, o, []string{reply[:at], reply[at:]}, false); !slices.Equal(whole, split) {
+			require.Equal(t, whole, split, "split after %q", reply[:at])
+		}
 		calls := addUp(t, parse(f, o, []string{reply[:at]}, true)).Calls
 		require.LessOrEqual(t, len(calls), len(want.Calls), "cut off after %q", reply[:at])
 		for i, call := range calls {
@@ -154,10 +131,10 @@ type example struct {
 	want        turn
 }
 
-func requireExamples(t *testing.T, f Format, o Options, examples []example) {
+func requireExamples(t *testing.T, f *Format, o Options, examples []example) {
 	t.Helper()
 	for _, e := range examples {
-		t.Run(e.name, func(t *testing.T) { requireTurn(t, &f, o, e.reply, e.want) })
+		t.Run(e.name, func(t *testing.T) { requireTurn(t, f, o, e.reply, e.want) })
 	}
 }
 

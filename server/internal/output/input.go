@@ -1,32 +1,34 @@
 package output
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const whiteSpace = " \t\r\n"
 
 // maxLabelBytes bounds names, keys and headers, which are held back until they end.
-const maxLabelBytes = 256
+const maxLabelBytes = 320
 
 // input is the text so far, and the steps that read it.
 type input struct {
 	text string
 	at   int
+	// ended means that the model has ended the reply.
+	ended bool
 }
 
 func (in *input) rest() string { return in.text[in.at:] }
 
-// match finds the first of the markers that stands at the position, without reading it.
-func (in *input) match(markers ...string) (int, status) {
-	rest := in.rest()
-	for i, marker := range markers {
-		switch {
-		case strings.HasPrefix(rest, marker):
-			return i, done
-		case strings.HasPrefix(marker, rest):
-			return i, waiting
-		}
+// match says whether a marker stands at the position, without reading it.
+func (in *input) match(marker string) status {
+	switch rest := in.rest(); {
+	case strings.HasPrefix(rest, marker):
+		return done
+	case strings.HasPrefix(marker, rest):
+		return waiting
 	}
-	return 0, failed
+	return failed
 }
 
 func (in *input) skipSpace() status {
@@ -58,7 +60,7 @@ func (in *input) chooseHere(branches ...branch) step {
 			if i == len(branches) {
 				return failed
 			}
-			switch _, result := in.match(branches[i].marker); result {
+			switch in.match(branches[i].marker) {
 			case waiting:
 				return waiting
 			case done:
@@ -85,7 +87,7 @@ func (in *input) advance(limit int, stops []string) status {
 			if stop[0] != in.text[in.at] {
 				continue
 			}
-			if _, result := in.match(stop); result != failed {
+			if result := in.match(stop); result != failed {
 				return result
 			}
 		}
@@ -117,6 +119,30 @@ func (in *input) label(accept func(string) bool, stops ...string) step {
 			}
 			return result
 		}
+	})
+}
+
+// name is label, for a text that may be a listed one with a stop in it.
+func (in *input) name(listed []string, accept func(string) bool, stops ...string) step {
+	var names []string
+	var ends [][]string
+	for _, name := range listed {
+		if slices.ContainsFunc(stops, func(stop string) bool { return strings.Contains(name, stop) }) {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, func(a, b string) int { return len(b) - len(a) })
+	for _, name := range names {
+		for _, stop := range stops {
+			ends = append(ends, []string{name + stop})
+		}
+	}
+	return in.lookAhead(ends, func(which int) step {
+		if which < 0 {
+			return in.label(accept, stops...)
+		}
+		name := names[which/len(stops)]
+		return sequence(check(func() bool { return accept(name) }), do(func() { in.at += len(name) }))
 	})
 }
 

@@ -16,6 +16,13 @@ func isJSON(text string) bool { return jsontext.Value(text).IsValid(lenient) }
 
 func isObject(text string) bool { return isJSON(text) && gjson.Parse(text).IsObject() }
 
+// canonical leaves a text that is not JSON as it is.
+func canonical(text string) string {
+	value := jsontext.Value(text)
+	_ = value.Canonicalize(lenient)
+	return string(value)
+}
+
 func quote(text string) string {
 	// The only error is invalid UTF-8, which is replaced.
 	quoted, _ := jsontext.AppendQuote(nil, text)

@@ -5,20 +5,22 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"simmer/server/internal/syntax"
 )
 
 // A dialect writes values as JSON does, but for strings, keys and the words for true, false and null.
 type dialect struct {
 	quotes []string
 	// escapes says that a backslash in a string is special.
-	escapes bool
+	escapes    bool
+	scalarEnds []string
 }
 
 var (
 	// python includes JSON.
-	python      = dialect{quotes: []string{`"`, "'"}, escapes: true}
+	python      = dialect{quotes: []string{`"`, "'"}, escapes: true, scalarEnds: []string{",", "]", "}", ")", "<", "\n"}}
 	pythonWords = map[string]string{"True": "true", "False": "false", "None": "null"}
-	scalarEnds  = []string{",", "]", "}", ")", "<", "\n"}
 )
 
 const maxNesting = 64
@@ -28,12 +30,14 @@ type converter struct {
 	*input
 	dialect
 	emit func(string)
+	// keys are those that the schema names.
+	keys []string
 }
 
 // pythonToJSON converts a whole text.
 func pythonToJSON(text string) (string, bool) {
 	var converted strings.Builder
-	c := converter{&input{text: text + "\n"}, python, func(fragment string) { converted.WriteString(fragment) }}
+	c := converter{input: &input{text: text + "\n"}, dialect: python, emit: func(fragment string) { converted.WriteString(fragment) }}
 	ok := c.value(0)() == done && strings.Trim(c.rest(), whiteSpace) == ""
 	return converted.String(), ok
 }
@@ -56,7 +60,7 @@ func (c converter) value(depth int) step {
 	return c.choose(append(c.onQuote(c.jsonQuoted),
 		on("[", c.put("["), c.items("]", element)),
 		on("{", c.put("{"), c.items("}", member)),
-		otherwise(c.label(c.scalar, scalarEnds...)))...)
+		otherwise(c.label(c.scalar, c.scalarEnds...)))...)
 }
 
 func (c converter) scalar(word string) bool {
@@ -69,7 +73,7 @@ func (c converter) scalar(word string) bool {
 
 func (c converter) key() step {
 	bare := func(key string) bool { c.emit(quote(key)); return key != "" }
-	return c.choose(append(c.onQuote(c.jsonQuoted), otherwise(c.label(bare, ":", "}", ",")))...)
+	return c.choose(append(c.onQuote(c.jsonQuoted), otherwise(c.name(c.keys, bare, ":", "}")))...)
 }
 
 func (c converter) items(closing string, item func() step) step {
@@ -155,43 +159,29 @@ func hexAfter(text, prefix string, digits int) (rune, status) {
 	return rune(code), done
 }
 
-// literalArguments reads key, assignment and value, with commas between, up to and with the closing bracket.
-func (p *Parser) literalArguments(d dialect, assignment, closing string) step {
-	c := converter{&p.input, d, p.emitArguments}
-	return sequence(p.list(closing, func() step {
-		var types typeSet
-		takeKey := func(key string) bool {
-			for _, mark := range d.quotes {
-				key = strings.TrimSuffix(strings.TrimPrefix(key, mark), mark)
-			}
-			types = p.call.schema.parameterTypes(key)
-			p.startArgument(key)
-			return key != ""
-		}
-		return sequence(p.label(takeKey, assignment, closing), p.expect(assignment), later(func() step { return c.argument(types) }))
-	}), p.endArguments)
-}
-
-// argument is value, but the parameter's types overrule how a scalar is written.
-func (c converter) argument(types typeSet) step {
+// argument is value, but the parameter's types overrule how a scalar is written. One of following comes after it.
+func (c converter) argument(types syntax.Types, following []string) step {
 	quoted := func(mark string) step {
-		if types.has(stringType) {
-			types = stringType
+		if types.Has(syntax.String) {
+			types = syntax.String
 		}
 		ends := []string{mark}
 		if mark == "'" {
 			// Templates put single quotes around an argument without escaping the ones in it.
-			ends = []string{"',", "')"}
+			ends = nil
+			for _, next := range following {
+				ends = append(ends, mark+next)
+			}
 		}
 		value := &textValue{types: types, emit: c.emit}
 		return sequence(c.quoted(value.write, mark, ends...), value.end)
 	}
 	bare := func(word string) bool {
-		if converted, _ := scalarToJSON(word); types == stringType && word != "" && converted != "null" {
+		if converted, _ := scalarToJSON(word); types == syntax.String && word != "" && converted != "null" {
 			word = quote(word)
 		}
 		return c.scalar(word)
 	}
 	return c.choose(append(c.onQuote(quoted),
-		before("[", c.value(0)), before("{", c.value(0)), otherwise(c.label(bare, scalarEnds...)))...)
+		before("[", c.value(0)), before("{", c.value(0)), otherwise(c.label(bare, c.scalarEnds...)))...)
 }

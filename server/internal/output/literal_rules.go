@@ -1,22 +1,60 @@
 package output
 
 import (
+	"cmp"
 	"encoding/json/jsontext"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"simmer/server/internal/grammar"
+	"simmer/server/internal/syntax"
 )
 
 // literalSyntax is the part of a dialect's grammar that does not depend on a schema.
 type literalSyntax struct {
-	text string
+	// text matches a string. argumentText is set if one that is a whole argument may be written more freely.
+	text, argumentText string
 	// exactText matches one given string.
 	exactText func(text string) string
-	// key turns the rule for a key's letters into that for the key.
-	key func(letters string) string
-	// words gives the other spellings of true, false and null.
-	words func(types typeSet) string
+	python    bool
+	array     func(item string) string
+	object    func(members string) string
+	memberSyntax
+}
+
+// bracketed is the syntax of JSON's arrays and objects. key turns the rule for a key's letters into that for the key.
+func (r *rules) bracketed(key func(letters string) string, notInKey string) literalSyntax {
+	member := func(letters string, value valueRule) string { return all(key(letters), `":"`, r.gap, value(letters)) }
+	return literalSyntax{
+		array:        func(item string) string { return all(`"["`, maybe(r.gap, item, many(r.comma(), item)), r.gap, `"]"`) },
+		object:       func(members string) string { return r.braces(members) },
+		memberSyntax: memberSyntax{member, r.comma(), notInKey},
+	}
+}
+
+// markedSyntax has bare keys, and a mark in place of quotes, so that strings need no escapes.
+func (r *rules) markedSyntax(mark string) literalSyntax {
+	s := r.bracketed(func(letters string) string { return letters }, ":")
+	s.text = r.Rule("text", all(grammar.Literal(mark), r.Until(mark), grammar.Literal(mark)))
+	s.exactText = func(text string) string { return grammar.Literal(mark + text + mark) }
+	return s
+}
+
+func (r *rules) pythonSyntax() literalSyntax {
+	const (
+		double = `"\"" ([^"\\] | "\\" .)* "\""`
+		single = `"'" ([^'\\] | "\\" .)* "'"`
+		// As the parser reads an argument: a single quote ends it only before a comma or a parenthesis.
+		unescaped = `"'" ([^'\\] | "'"* "\\" . | "'"+ [^',)\\])* "'"+`
+	)
+	s := r.bracketed(func(letters string) string { return either(all(`"\""`, letters, `"\""`), all(`"'"`, letters, `"'"`)) }, "")
+	s.text, s.argumentText, s.python = r.Rule("text", either(double, single)), r.Rule("argument-text", either(double, unescaped)), true
+	s.exactText = func(text string) string {
+		escaped := strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(text)
+		return either(grammar.Literal(quote(text)), grammar.Literal("'"+escaped+"'"))
+	}
+	return s
 }
 
 // literalRules builds the rules for values in a dialect. It enforces types, choices, items, and required and unknown keys.
@@ -29,38 +67,23 @@ type literalRules struct {
 	built map[string]string
 }
 
-func (r *rules) literals(syntax literalSyntax) *literalRules {
-	l := &literalRules{rules: r, literalSyntax: syntax, anyValue: r.Declare("any-literal")}
-	r.Define(l.anyValue, either(l.scalars(anyType, gjson.Result{}), l.array(l.anyValue), l.object(nil, true, l.anyValue)))
+func (r *rules) literals(s literalSyntax) *literalRules {
+	l := &literalRules{rules: r, literalSyntax: s, anyValue: r.Declare("any-literal")}
+	r.Define(l.anyValue, either(l.scalars(syntax.AnyType, gjson.Result{}), l.array(l.anyValue), l.objectOf(nil, true, l.anyValue)))
 	return l
 }
 
-// toolArguments matches key, assignment and value for each argument. text is the rule for an argument that is any string.
-func (l *literalRules) toolArguments(tool Tool, assignment, text string) string {
-	l.schema, l.built = newToolSchema(tool.Parameters), map[string]string{}
-	syntax := memberSyntax{
-		member:    func(key, value string) string { return all(key, grammar.Literal(assignment), value) },
-		separator: l.comma(),
-		anyValue:  l.orText(text, l.anyValue),
-	}
-	return l.arguments(tool, syntax, func(parameter grammar.Parameter) string {
-		if parameter.OnlyString && len(parameter.Choices) == 0 {
-			return text
-		}
-		value := l.value(gjson.ParseBytes(parameter.Schema))
-		if parameter.MayBeString && len(parameter.Choices) == 0 {
-			return l.orText(text, value)
-		}
-		return value
-	})
+// use starts on a tool.
+func (l *literalRules) use(schema toolSchema) {
+	l.schema, l.built = schema, map[string]string{"": l.anyValue}
 }
 
-// orText does not add what value has already, since the engine would follow both.
-func (l *literalRules) orText(text, value string) string {
-	if text == l.text {
-		return value
+// argument takes the rule for a value that may be any string. It adds none that the rule has, since the engine would follow both.
+func (l *literalRules) argument(value string, onlyString bool) string {
+	if onlyString {
+		return cmp.Or(l.argumentText, l.text)
 	}
-	return either(text, value)
+	return either(l.argumentText, value)
 }
 
 func (l *literalRules) value(schema gjson.Result) string {
@@ -90,14 +113,14 @@ func (l *literalRules) build(schema gjson.Result) string {
 	}
 	types := l.schema.types(schema)
 	alternatives = append(alternatives, l.scalars(types, schema))
-	if types.has(arrayType) {
+	if types.Has(syntax.Array) {
 		item := l.anyValue
 		if items := schema.Get("items"); items.IsObject() && !schema.Get("prefixItems").Exists() {
 			item = l.value(items)
 		}
 		alternatives = append(alternatives, l.array(item))
 	}
-	if types.has(objectType) {
+	if types.Has(syntax.Members) {
 		alternatives = append(alternatives, l.objectUnder(schema))
 	}
 	return either(alternatives...)
@@ -105,51 +128,50 @@ func (l *literalRules) build(schema gjson.Result) string {
 
 func (l *literalRules) exact(value gjson.Result) string {
 	switch types := typeOf(value); types {
-	case stringType:
+	case syntax.String:
 		return l.exactText(value.Str)
-	case arrayType, objectType:
+	case syntax.Array, syntax.Members:
 		return l.anyValue
-	case booleanType, nullType:
+	case syntax.Boolean, syntax.Null:
 		return l.scalars(types, value)
 	}
 	return grammar.Literal(value.Raw)
 }
 
 // scalars is "" if the types have none.
-func (l *literalRules) scalars(types typeSet, schema gjson.Result) string {
-	alternatives := []string{l.words(types)}
-	if types.has(stringType) {
+func (l *literalRules) scalars(types syntax.Types, schema gjson.Result) string {
+	var alternatives []string
+	if l.python {
+		alternatives = append(alternatives, pythonWordsRule(types))
+	}
+	if types.Has(syntax.String) {
 		alternatives = append(alternatives, l.text)
 	}
-	if types.has(integerType | fractionType) {
+	if types.Has(syntax.Integer | syntax.Fraction) {
 		alternatives = append(alternatives, l.number(types, schema))
 	}
-	if types.has(booleanType) {
+	if types.Has(syntax.Boolean) {
 		alternatives = append(alternatives, `"true"`, `"false"`)
 	}
-	if types.has(nullType) {
+	if types.Has(syntax.Null) {
 		alternatives = append(alternatives, `"null"`)
 	}
 	return either(alternatives...)
 }
 
 // number is as in JSON, which also enforces its bounds.
-func (l *literalRules) number(types typeSet, schema gjson.Result) string {
+func (l *literalRules) number(types syntax.Types, schema gjson.Result) string {
 	if name := schema.Get("type").Str; name == "integer" || name == "number" {
 		if rule, err := l.Value(jsontext.Value(schema.Raw)); err == nil {
 			return rule
 		}
 	}
 	plain := `{"type":"integer"}`
-	if types.has(fractionType) {
+	if types.Has(syntax.Fraction) {
 		plain = `{"type":"number"}`
 	}
 	rule, _ := l.Value(jsontext.Value(plain))
 	return rule
-}
-
-func (l *literalRules) array(item string) string {
-	return all(`"["`, maybe(l.gap, item, many(l.comma(), item)), l.gap, `"]"`)
 }
 
 func (l *literalRules) objectUnder(schema gjson.Result) string {
@@ -160,17 +182,16 @@ func (l *literalRules) objectUnder(schema gjson.Result) string {
 	var fields []field
 	for _, part := range l.schema.parts(schema, "allOf") {
 		for name, property := range part.Get("properties").ForEach {
-			fields = append(fields, field{name.Str, required[name.Str], l.value(property)})
+			fields = append(fields, field{name.Str, required[name.Str], fixed(l.value(property))})
 		}
 	}
 	additional := schema.Get("additionalProperties")
 	if additional.IsObject() {
-		return l.object(fields, true, l.value(additional))
+		return l.objectOf(fields, true, l.value(additional))
 	}
-	return l.object(fields, additional.Bool() || len(fields) == 0 && !additional.Exists(), l.anyValue)
+	return l.objectOf(fields, additional.Bool() || len(fields) == 0 && !additional.Exists(), l.anyValue)
 }
 
-func (l *literalRules) object(fields []field, open bool, otherValue string) string {
-	member := func(key, value string) string { return all(l.key(key), `":"`, l.gap, value) }
-	return l.braces(l.members(fields, open, memberSyntax{member, l.comma(), otherValue}))
+func (l *literalRules) objectOf(fields []field, open bool, otherValue string) string {
+	return l.object(l.members(fields, open, fixed(otherValue), l.memberSyntax))
 }

@@ -10,11 +10,12 @@ import (
 
 	"simmer/internal/testkit"
 	"simmer/server/internal/grammar/grammartest"
+	"simmer/server/internal/syntax"
 )
 
 // syntaxPieces is what means something in a format, or in a value.
 func syntaxPieces(f *Format) []string {
-	return slices.Concat(f.markers, f.controls, []string{f.reasoning.open, f.reasoning.close, f.WriteCalls([]Call{readA}), "", " ", "\n", "\n\n"},
+	return slices.Concat(strings.Split(f.spelled, "\x00"), syntax.Words(strings.ReplaceAll(f.spelled, "\x00", " ")), []string{f.reply.Reasoning.Open, f.reply.Reasoning.Close, f.WriteCalls([]Call{readA}), "", " ", "\n", "\n\n"},
 		strings.Fields(`{ } [ ] ( ) < > , : = " ' \ \" \u \ud83d \u00e9 \x é 0 - . e null True None text "name" "arguments" </parameter> `+"```"))
 }
 
@@ -23,24 +24,24 @@ func syntaxPieces(f *Format) []string {
 func FuzzParser(f *testing.F) {
 	formats := everyFormat()
 	for i, format := range formats {
-		tags := format.reasoning
-		f.Add(uint8(i), uint64(i), tags.open+"Hm."+tags.ending+format.WriteCalls(richCalls), testkit.RandomEdits(uint64(i), 1))
+		tags := format.reply.Reasoning
+		f.Add(uint8(i), uint64(i), tags.Open+"Hm."+tags.Ending+format.WriteCalls(richCalls), testkit.RandomEdits(uint64(i), 1))
 		f.Add(uint8(i), uint64(i+7), "Text. "+format.WriteCalls([]Call{readA}), testkit.RandomEdits(uint64(i), 2))
 	}
 	f.Fuzz(func(t *testing.T, which uint8, seed uint64, reply string, edits []byte) {
 		format, cutOff, random := formats[int(which)%len(formats)], seed&1 != 0, testkit.Rand(seed)
 		o := Options{Tools: testTools, KeepReasoning: seed&2 != 0}
 		if seed&4 != 0 {
-			o.PromptTail = format.reasoning.open
+			o.PromptTail = format.reply.Reasoning.Open
 		}
 		reply = testkit.Splice(reply, edits, syntaxPieces(format))
 		whole, chunks := parse(format, o, []string{reply}, cutOff), randomChunks(random, reply)
-		require.Equal(t, whole, parse(format, o, strings.Split(reply, ""), cutOff), "%s: %q", format.name, reply)
-		require.Equal(t, whole, parse(format, o, chunks, cutOff), "%s: %q", format.name, chunks)
+		require.Equal(t, whole, parse(format, o, strings.Split(reply, ""), cutOff), "%s: %q", formatNames[format], reply)
+		require.Equal(t, whole, parse(format, o, chunks, cutOff), "%s: %q", formatNames[format], chunks)
 
 		start := chunks[:random.IntN(len(chunks)+1)]
 		calls, early := addUp(t, whole).Calls, addUp(t, parse(format, o, start, true)).Calls
-		require.True(t, len(early) <= len(calls) && slices.Equal(early, calls[:len(early)]), "%s: %q of %q", format.name, start, reply)
+		require.True(t, len(early) <= len(calls) && slices.Equal(early, calls[:len(early)]), "%s: %q of %q", formatNames[format], start, reply)
 	})
 }
 
@@ -60,8 +61,8 @@ func FuzzGrammarAgreesWithParser(f *testing.F) {
 		reply := testkit.Splice(format.WriteCalls([]Call{{"edit", testkit.EditJSON(arguments, valueEdits)}}), edits, syntaxPieces(format))
 		if !strings.Contains(reply, "\x00") && grammartest.Accepts(t, gbnf, reply) {
 			sum := addUp(t, parse(format, withTools, []string{reply}, false))
-			require.NotEmpty(t, sum.Calls, "%s: %q", format.name, reply)
-			require.Empty(t, sum.Abandoned, "%s: %q", format.name, reply)
+			require.NotEmpty(t, sum.Calls, "%s: %q", formatNames[format], reply)
+			require.Empty(t, sum.Abandoned, "%s: %q", formatNames[format], reply)
 		}
 	})
 }

@@ -1,6 +1,11 @@
 package output
 
-import "strings"
+import (
+	"strings"
+	"unicode/utf8"
+
+	"simmer/server/internal/syntax"
+)
 
 // Options is what a parser must know of the request.
 type Options struct {
@@ -29,6 +34,9 @@ type Parser struct {
 	call       *openCall
 	// inHeader says that the unclaimed text is syntax, even if it is cut off.
 	inHeader bool
+	// draft has read the calls that reasoning has ended with so far.
+	draft   *Parser
+	quoting quoting
 
 	// heldSpace is dropped if a call or a tag comes next.
 	heldSpace []byte
@@ -39,8 +47,8 @@ type Parser struct {
 // NewParser starts on a reply.
 func (f *Format) NewParser(o Options) *Parser {
 	p := &Parser{format: f, options: o}
-	if f.readReply != nil {
-		p.read = f.readReply(p)
+	if f.harmony {
+		p.read = readHarmony(p)
 	} else {
 		p.read = p.reasoningThenAnswer()
 	}
@@ -57,12 +65,16 @@ func (p *Parser) Push(text string) []Event {
 
 // Finish returns what was held back. With cutOff, a limit ended the reply and not the model.
 func (p *Parser) Finish(cutOff bool) []Event {
+	if p.ended = !cutOff; p.ended {
+		p.read()
+	}
+	if p.draft != nil {
+		p.finishDraft(cutOff)
+	}
 	p.at = len(p.text)
 	switch {
 	case p.call != nil:
-		if p.call.complete && !cutOff {
-			p.endCall()
-		}
+		p.finishCall(cutOff)
 	case !p.inHeader || !cutOff:
 		p.sayUnclaimed()
 	}
@@ -74,35 +86,72 @@ func (p *Parser) Finish(cutOff bool) []Event {
 }
 
 func (p *Parser) reasoningThenAnswer() step {
+	reply := p.format.reply
+	state := p.resumeReasoning()
 	opening := sequence()
-	if p.resumeReasoning() == reasoningMayOpen {
-		opening = p.choose(on(p.format.reasoning.open, p.crossTag(true)), otherwise())
+	if state == reasoningMayOpen {
+		// Some models say with the closing mark alone that they will not reason.
+		opening = p.choose(on(reply.Reasoning.Open, p.crossTag(true)), on(reply.Reasoning.Close, p.crossTag(false)), otherwise())
 	}
 	reasoning := repeat(func() step {
 		if !p.inReasoning {
 			return leave
 		}
-		return p.passage(on(p.format.reasoning.close, p.crossTag(false)))
+		return p.passage([][]string{{reply.Reasoning.Close}}, func() step { return sequence(p.expect(reply.Reasoning.Close), p.crossTag(false)) })
 	})
-	unmarked := sequence()
-	if p.format.readUnmarked != nil && len(p.options.Tools) > 0 {
-		unmarked = p.attempt(p.format.readUnmarked(p))
+	passText := func() step { return do(func() { p.at = len(p.text); p.claim(); p.separate() }) }
+	return sequence(opening, reasoning, later(p.answerStart), repeat(func() step { return p.passage(p.format.textEnds, passText) }))
+}
+
+// answerStart reads what counts only there.
+func (p *Parser) answerStart() step {
+	textOpen := p.format.reply.TextOpen
+	starts := [][]string{nil}
+	if textOpen != "" && !strings.HasSuffix(p.options.PromptTail, resumed) {
+		starts[0] = []string{textOpen}
 	}
-	return sequence(opening, reasoning, unmarked, repeat(func() step { return p.passage() }))
+	first := p.format.openers[0]
+	if first.Place == syntax.AnswerStart && len(p.options.Tools) > 0 {
+		starts = append(starts, first.words)
+	}
+	if len(starts) == 1 && starts[0] == nil {
+		return sequence()
+	}
+	return sequence(p.skipSpace, p.lookAhead(starts, func(which int) step {
+		switch which {
+		case 0:
+			return sequence(p.expect(textOpen), do(p.claim), do(p.separate))
+		case 1:
+			return p.attempt(p.calls(first))
+		}
+		return sequence()
+	}))
 }
 
 // passage reads prose, and then the calls or the one of ends that stopped it.
-func (p *Parser) passage(ends ...branch) step {
-	if len(p.options.Tools) > 0 {
-		for _, marker := range p.format.markers {
-			ends = append(ends, on(marker, p.attempt(p.format.read(p, marker))))
+func (p *Parser) passage(ends [][]string, end func() step) step {
+	stops, openers := append([][]string{}, ends...), []opener(nil)
+	for _, o := range p.format.openers {
+		if o.Place != syntax.AnswerStart && len(p.options.Tools) > 0 {
+			stops, openers = append(stops, o.words), append(openers, o)
 		}
 	}
-	stops := make([]string, len(ends))
-	for i, end := range ends {
-		stops[i] = end.marker
-	}
-	return sequence(p.until(func(string) { p.sayUnclaimed() }, stops...), p.chooseHere(ends...))
+	return sequence(p.untilAhead(func(string) { p.sayUnclaimed() }, stops), p.lookAhead(stops, func(which int) step {
+		if which < len(ends) {
+			return end()
+		}
+		o := openers[which-len(ends)]
+		c, _ := utf8.DecodeRuneInString(p.rest())
+		switch at, unquoted := p.quoting.placeOf(c); {
+		case !unquoted || !o.counts(at):
+			return do(func() { p.at += len(o.words[0]); p.sayUnclaimed() })
+		case p.inReasoning:
+			return p.callsInReasoning(o)
+		case o.mayBeWord(at):
+			o.Place = syntax.LineStart // so that only a listed name will do
+		}
+		return p.attempt(p.calls(o))
+	}))
 }
 
 // attempt reads calls and never fails. A call that has started is given up, and what was not yet a call is prose.

@@ -49,7 +49,7 @@ func TestPlainRepliesPassUnchanged(t *testing.T) {
 
 func TestEndReasoning(t *testing.T) {
 	for _, c := range []struct {
-		format Format
+		format *Format
 		tail   string
 		open   bool
 	}{
@@ -63,7 +63,7 @@ func TestEndReasoning(t *testing.T) {
 		{generic, "User: Hi\nAssistant: <think>\n", true},
 		{glm, "<|user|>Hi<|assistant|><think>", true},
 		{glm, "<|user|>Hi<|assistant|></think>", false},
-		{gemma4, "<|turn>model\n<|channel>thought\n<channel|>x<tool_response|><|channel>thought\nHm", true},
+		{gemma4, "<|turn>model\n<|channel>thought\n<channel|>x<tool_response|><|channel>thought\n", true},
 		{harmony, "<|start|>assistant", false},
 		{harmony, "<|start|>assistant<|channel|>analysis<|message|>Hm", true},
 	} {
@@ -82,15 +82,15 @@ func TestEndReasoning(t *testing.T) {
 
 func TestReasoningIsNotEndedInsideACall(t *testing.T) {
 	p := qwenXML.NewParser(Options{PromptTail: openChatML, Tools: testTools})
-	p.Push("Hm.<tool_call>\n<func")
+	p.Push("Hm.<tool_call>\n<function=re")
 	assert.Empty(t, p.EndReasoning())
 }
 
 func TestCutOff(t *testing.T) {
 	unclosed := `<tool_call>{"name": "read", "arguments": {"path": "a"}}`
-	assert.Equal(t, broken, addUp(t, parse(&hermes, withTools, []string{unclosed}, true)))
+	assert.Equal(t, broken, addUp(t, parse(hermes, withTools, []string{unclosed}, true)))
 	header := "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>fin"
-	assert.Equal(t, turn{Reasoning: "Hm."}, addUp(t, parse(&harmony, withTools, []string{header}, true)))
+	assert.Equal(t, turn{Reasoning: "Hm."}, addUp(t, parse(harmony, withTools, []string{header}, true)))
 }
 
 var richCalls = []Call{
@@ -100,17 +100,15 @@ var richCalls = []Call{
 }
 
 func TestWrittenCallsParseBack(t *testing.T) {
-	for _, f := range everyFormat() {
-		t.Run(f.Name(), func(t *testing.T) {
-			calls := richCalls
-			if f.name == harmony.name {
-				calls = calls[:1]
-			}
-			requireTurn(t, f, withTools, f.WriteCalls(calls), turn{Calls: calls})
-			requireTurn(t, f, withTools, f.WriteCalls([]Call{{"clock", `{"broken`}}), calling("clock", "{}"))
-			assert.Contains(t, f.Instructions(testTools), `{"name": "clock", "description": "Tell the time.", "parameters": {"type":"object","properties":{}}}`)
-		})
-	}
+	forEveryFormat(t, func(t *testing.T, f *Format) {
+		calls := richCalls
+		if f == harmony {
+			calls = calls[:1]
+		}
+		requireTurn(t, f, withTools, f.WriteCalls(calls), turn{Calls: calls})
+		requireTurn(t, f, withTools, f.WriteCalls([]Call{{"clock", `{"broken`}}), calling("clock", "{}"))
+		assert.Contains(t, f.Instructions(testTools), `{"name": "clock", "description": "Tell the time.", "parameters": {"type":"object","properties":{}}}`)
+	})
 }
 
 func TestUses(t *testing.T) {
@@ -121,8 +119,11 @@ func TestUses(t *testing.T) {
 	// A control token that is dropped would break the call.
 	token := regexp.MustCompile(`<[|｜][^>]*>|</?\w+\|?>|\[[A-Z_/]+\]`)
 	for _, f := range everyFormat() {
-		for _, spelling := range token.FindAllString(f.reasoning.open+f.reasoning.ending+f.WriteCalls([]Call{readA}), -1) {
-			assert.True(t, f.Uses(spelling), "%s: %s", f.name, spelling)
+		for _, spelling := range token.FindAllString(f.reply.Reasoning.Open+f.reply.Reasoning.Ending+f.WriteCalls([]Call{readA}), -1) {
+			if f == nested && (spelling == "<path>" || spelling == "</path>") {
+				continue // the argument's name, which this format writes as a tag
+			}
+			assert.True(t, f.Uses(spelling), "%s: %s", formatNames[f], spelling)
 		}
 	}
 }
@@ -149,12 +150,13 @@ func TestValuesFollowTheSchema(t *testing.T) {
 		{`{"enum": ["1", "2"]}`, "1", `"1"`},
 		{`{"const": "true"}`, "true", `"true"`},
 		{`{"allOf": [{"$ref": "#/$defs/name"}]}`, "{}", `"{}"`},
+		{`{"$ref": "#/$defs/n%61me"}`, "123", `"123"`},
 		{`{"$ref": "#/$defs/loop"}`, "1", `1`},
 		{`{}`, `"quoted"`, `"\"quoted\""`},
 	} {
 		schema := `{"properties": {"a.b": ` + c.schema + `}, "$defs": {"name": {"type": "string"}, "loop": {"$ref": "#/$defs/loop"}}}`
 		o := Options{Tools: []Tool{{Name: "f", Parameters: jsontext.Value(schema)}}}
-		requireTurn(t, &qwenXML, o, qwenCall("f", "a.b", c.text), calling("f", `{"a.b": `+c.want+`}`))
+		requireTurn(t, qwenXML, o, qwenCall("f", "a.b", c.text), calling("f", `{"a.b": `+c.want+`}`))
 	}
 }
 
@@ -162,7 +164,7 @@ func TestValuesFollowTheSchema(t *testing.T) {
 func TestTimeIsLinear(t *testing.T) {
 	const pieces = 200_000
 	for _, c := range []struct {
-		format       Format
+		format       *Format
 		start, piece string
 	}{
 		{hermes, "", " \n"},

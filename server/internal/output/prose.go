@@ -16,6 +16,9 @@ func (p *Parser) sayUnclaimed() {
 
 // say emits reasoning or text, and holds back white space that may prove to be a separator.
 func (p *Parser) say(text string) {
+	for _, c := range text {
+		p.quoting = p.quoting.next(c)
+	}
 	words := strings.TrimRight(text, whiteSpace)
 	if words != "" {
 		if p.separating {
@@ -33,8 +36,8 @@ func (p *Parser) say(text string) {
 	}
 }
 
-// separate drops the white space on both sides of the position.
-func (p *Parser) separate() { p.heldSpace, p.separating = p.heldSpace[:0], true }
+// separate drops the white space on both sides of the position, and starts prose afresh.
+func (p *Parser) separate() { p.heldSpace, p.separating, p.quoting = p.heldSpace[:0], true, quoting{} }
 
 // trimSeparator drops leading white space, except the indentation of a new line.
 func trimSeparator(text string) string {

@@ -2,36 +2,6 @@ package output
 
 import "strings"
 
-// reasoningTags enclose reasoning.
-type reasoningTags struct {
-	open, close string
-	// ending is close with what the model writes around it.
-	ending string
-}
-
-var (
-	thinkOnLines = reasoningTags{"<think>", "</think>", "\n</think>\n\n"}
-	thinkInline  = reasoningTags{"<think>", "</think>", "</think>"}
-)
-
-// turnStarts are what templates put before the model's words. They go by template, not by format.
-var turnStarts = []string{
-	"<|im_start|>assistant", "<|assistant|>", "<|im_middle|>", "<|end_header_id|>", "<|end_of_role|>",
-	"<｜Assistant｜>", "<｜tool▁outputs▁end｜>", "<start_of_turn>model", "<|turn>model", "<tool_response|>",
-	"[/INST]", "[/TOOL_RESULTS]", "<|start|>assistant",
-}
-
-// lastTurn is what the prompt already holds of the model's turn, or all of the tail if no turn is known to start in it.
-func lastTurn(promptTail string) string {
-	start := 0
-	for _, marker := range turnStarts {
-		if at := strings.LastIndex(promptTail, marker); at >= 0 {
-			start = max(start, at+len(marker))
-		}
-	}
-	return strings.TrimLeft(promptTail[start:], whiteSpace)
-}
-
 type reasoningState int
 
 const (
@@ -40,13 +10,19 @@ const (
 	reasoningClosed
 )
 
-func (t reasoningTags) stateAfter(promptTail string) reasoningState {
-	turn := strings.TrimRight(lastTurn(promptTail), whiteSpace)
-	began := strings.HasPrefix(turn, t.open)
-	switch {
-	case strings.HasSuffix(turn, t.close), strings.HasPrefix(turn, t.close), began && strings.Contains(turn, t.close):
+// resumed stands for a prefill's words in a prompt's tail.
+const resumed = "\x00…"
+
+func (f *Format) stateAfter(promptTail string) reasoningState {
+	tags := f.reply.Reasoning
+	turn, isResumed := strings.CutSuffix(promptTail, resumed)
+	if _, last, found := strings.CutLast(turn, f.reply.TurnStart); found && !isResumed && f.reply.TurnStart != "" {
+		turn = last
+	}
+	switch turn = strings.Trim(turn, whiteSpace); {
+	case strings.HasSuffix(turn, tags.Close):
 		return reasoningClosed
-	case began, strings.HasSuffix(turn, t.open):
+	case strings.HasSuffix(turn, tags.Open), strings.HasPrefix(turn, tags.Open) && !strings.Contains(turn, tags.Close):
 		return reasoningOpen
 	}
 	return reasoningMayOpen
@@ -55,35 +31,45 @@ func (t reasoningTags) stateAfter(promptTail string) reasoningState {
 // EndReasoning is the text that closes reasoning that is open at the end of promptTail, or "".
 // The tail must reach back to where the reasoning began; [Parser.EndReasoning] has no such need.
 func (f *Format) EndReasoning(promptTail string) string {
-	if f.reasoning.stateAfter(promptTail) != reasoningOpen {
+	if f.stateAfter(promptTail) != reasoningOpen {
 		return ""
 	}
-	return f.reasoning.ending
+	return f.reply.Reasoning.Ending
+}
+
+// ClosesReasoning reports whether a text has the mark that closes reasoning.
+func (f *Format) ClosesReasoning(text string) bool {
+	return strings.Contains(text, f.reply.Reasoning.Close)
 }
 
 // InReasoning says whether the reply so far ends inside reasoning, and not in what may be a call.
 func (p *Parser) InReasoning() bool { return p.inReasoning && !p.attempting }
+
+// BeforeAnswer says whether the reply so far ends in reasoning or a draft in it, or just after reasoning.
+func (p *Parser) BeforeAnswer() (inReasoning, justAfter bool) {
+	return p.inReasoning, p.separating && p.latest == Reasoning && !p.attempting
+}
 
 // EndReasoning is the text that closes the reasoning that the reply is in, or "".
 func (p *Parser) EndReasoning() string {
 	if !p.InReasoning() {
 		return ""
 	}
-	return p.format.reasoning.ending
+	return p.format.reply.Reasoning.Ending
 }
 
 // resumeReasoning takes over from the prompt.
 func (p *Parser) resumeReasoning() reasoningState {
-	tags, tail := p.format.reasoning, p.options.PromptTail
-	state := tags.stateAfter(tail)
+	tags, tail := p.format.reply.Reasoning, p.options.PromptTail
+	state := p.format.stateAfter(tail)
 	p.inReasoning = state == reasoningOpen
-	opensLast := p.inReasoning && strings.HasSuffix(strings.TrimRight(tail, whiteSpace), tags.open)
+	opensLast := p.inReasoning && strings.HasSuffix(strings.TrimRight(tail, whiteSpace), tags.Open)
 	switch {
 	case !p.options.KeepReasoning:
-		p.separating = opensLast || strings.HasSuffix(tail, tags.close)
+		p.separating = opensLast || strings.HasSuffix(tail, tags.Close)
 	case opensLast:
 		// A client can only find the reasoning if it gets both tags.
-		p.say(tail[strings.LastIndex(tail, tags.open):])
+		p.say(tail[strings.LastIndex(tail, tags.Open):])
 	}
 	return state
 }
@@ -97,6 +83,6 @@ func (p *Parser) crossTag(inReasoning bool) step {
 			p.claim()
 			p.separate()
 		}
-		p.inReasoning = inReasoning
+		p.inReasoning, p.quoting = inReasoning, quoting{}
 	})
 }

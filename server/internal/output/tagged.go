@@ -1,95 +1,185 @@
 package output
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"simmer/server/internal/grammar"
+	"simmer/server/internal/syntax"
 )
 
-// taggedArguments is a syntax with tags around each key and value. Strings are written as they are, other values as JSON.
-type taggedArguments struct {
-	keyOpen, keyClose, valueOpen, valueClose string
-	// stringEnds end a string. Each is valueClose, perhaps with padding before it or with what must follow it.
-	stringEnds []string
-	// padding stands on both sides of a value, and after its closing tag.
-	padding string
+// taggedReader reads the open call's arguments, where each has marks around its key and its value.
+type taggedReader struct {
+	*Parser
+	*syntax.Tagged
+	// keyOpen begins an argument, and end is as much of the call's tail as differs from it.
+	keyOpen, end []string
 }
 
-// read reads the open call's arguments, up to and with the closing tag.
-func (t taggedArguments) read(p *Parser, closing string) step {
+func (p *Parser) taggedArguments() step {
+	c := p.format.reply.Calls
+	t := taggedReader{p, c.Tagged, p.format.words(c.Tagged.KeyOpen), p.format.words(c.Tail)}
+	n := 0
+	for n < len(t.keyOpen) && n+1 < len(t.end) && t.keyOpen[n] == t.end[n] {
+		n++
+	}
+	t.end = t.end[:min(n+1, len(t.end))]
+	arguments := p.call.schema.arguments()
 	required := p.call.schema.required(p.call.schema.root)
 	return repeat(func() step {
 		// Nothing else says that a model that stops here had no more to give.
-		p.call.complete = !slices.ContainsFunc(required, func(name gjson.Result) bool { return !p.call.given[name.Str] })
-		return p.choose(on(closing, p.endArguments, leave), on(t.keyOpen, later(func() step { return t.argument(p) })))
+		p.call.complete = t.Quote == "" && !slices.ContainsFunc(required, func(name gjson.Result) bool { return !p.call.given[name.Str] })
+		return sequence(p.optional(strings.TrimSpace(t.Separator)), p.skipSpace, p.lookAhead([][]string{t.end}, func(which int) step {
+			if which == 0 {
+				return sequence(p.endArguments, leave)
+			}
+			p.call.complete = false
+			return t.member(0, func(key string) valueSchema {
+				p.startArgument(key)
+				return arguments.member(key)
+			})
+		}))
 	})
 }
 
-func (t taggedArguments) argument(p *Parser) step {
-	p.call.complete = false
-	var types typeSet
-	takeKey := func(key string) bool {
-		types = p.call.schema.parameterTypes(key)
-		p.startArgument(key)
-		return true
+// member reads a key, which it gives to begin, and its value.
+func (t taggedReader) member(depth int, begin func(key string) valueSchema) step {
+	var key string
+	var schema valueSchema
+	takeKey := func(text string) bool {
+		if key = text; t.Quote != "" {
+			key = strings.TrimSuffix(strings.TrimPrefix(key, t.Quote), t.Quote)
+		}
+		if key != "" {
+			schema = begin(key)
+		}
+		return key != ""
 	}
-	opening := p.expect(t.keyClose)
-	if t.valueOpen != "" {
-		opening = sequence(opening, p.expect(t.valueOpen))
+	var opens [][]string
+	var stops []string
+	for _, form := range t.Forms {
+		opens, stops = append(opens, t.format.words(form.Open)), append(stops, t.format.firstWords(form.Open)...)
 	}
-	return sequence(p.label(takeKey, t.keyClose), opening, later(func() step { return t.value(p, types) }), p.expect(t.valueClose))
+	return sequence(t.pattern(t.KeyOpen, nil, nil), t.name(t.call.schema.keys(), takeKey, stops...), t.skipSpace, t.lookAhead(opens, func(which int) step {
+		if depth > maxNesting {
+			return fail
+		}
+		// If none fits, the last reads as much of the marks as there is.
+		form := t.Forms[(which+len(t.Forms))%len(t.Forms)]
+		form.Close = strings.ReplaceAll(form.Close, syntax.Key, key)
+		return sequence(t.pattern(form.Open, nil, nil), t.value(depth, form, schema))
+	}))
 }
 
-func (t taggedArguments) value(p *Parser, types typeSet) step {
-	text := &textValue{types: types, emit: p.emitArguments}
-	if !types.has(stringType) {
-		container := converter{&p.input, python, p.emitArguments}.value(0)
-		scalar := sequence(p.until(text.write, t.padding+t.valueClose, t.valueClose), text.end)
-		return p.choose(before("[", container), before("{", container), otherwise(scalar))
+// value reads up to and with the form's closing mark.
+func (t taggedReader) value(depth int, form syntax.Form, schema valueSchema) step {
+	types := schema.types()
+	if types.Has(form.Types) {
+		types &= form.Types
 	}
-	// The padding is left for until to find, since it also begins the end of an empty value.
-	padding := t.padding
+	closing, tail := t.pattern(form.Close, nil, nil), t.format.reply.Calls.Tail
+	c := converter{input: &t.input, dialect: python, emit: t.emitArguments, keys: t.call.schema.keys()}
+	c.scalarEnds = slices.Concat(python.scalarEnds, t.format.firstWords(form.Close, t.Separator, tail))
+	switch {
+	case t.Quote != "":
+		if !isEscaped(t.Quote) {
+			c.quotes, c.escapes = []string{t.Quote}, false
+		}
+		return sequence(c.argument(types, t.format.firstWords(cmp.Or(form.Close, t.Separator), tail)), closing)
+	case t.Item != "":
+		return t.lookAhead([][]string{{form.Close}, t.keyOpen}, func(which int) step {
+			switch {
+			case which == 1 && types.Has(syntax.Array|syntax.Members):
+				return t.nested(depth, form, schema)
+			case which == 0 && !types.Has(syntax.String) && types.Has(syntax.Array):
+				return sequence(c.put("[]"), closing)
+			case which == 0 && !types.Has(syntax.String) && types.Has(syntax.Members):
+				return sequence(c.put("{}"), closing)
+			}
+			return t.text(form, types&^(syntax.Array|syntax.Members))
+		})
+	case !types.Has(syntax.String):
+		container := sequence(c.value(0), closing)
+		return t.choose(before("[", container), before("{", container), otherwise(t.text(form, types)))
+	}
+	return t.text(form, types)
+}
+
+func isEscaped(quote string) bool { return quote == `"` || quote == "'" }
+
+// nested reads an array or an object that is written as tags.
+func (t taggedReader) nested(depth int, form syntax.Form, schema valueSchema) step {
+	lead, closing := "", ""
+	begin := func(key string) valueSchema {
+		if types := schema.types(); closing == "" && types.Has(syntax.Array) && (key == t.Item || !types.Has(syntax.Members)) {
+			lead, closing = "[", "]"
+		} else if closing == "" {
+			lead, closing = "{", "}"
+		}
+		t.emitArguments(lead)
+		if lead = ","; closing == "]" {
+			return schema.item()
+		}
+		t.emitArguments(quote(key) + ":")
+		return schema.member(key)
+	}
+	return sequence(repeat(func() step {
+		return t.choose(on(form.Close, leave), otherwise(later(func() step { return t.member(depth+1, begin) })))
+	}), do(func() { t.emitArguments(closing) }))
+}
+
+// text reads a value that is written as it is.
+func (t taggedReader) text(form syntax.Form, types syntax.Types) step {
+	value := &textValue{types: types, emit: t.emitArguments}
+	// The padding is left for the search to find, since it also begins the end of an empty value.
+	padding := trailingSpace(form.Open)
 	write := func(fragment string) {
 		if fragment != "" {
-			text.write(strings.TrimPrefix(fragment, padding))
+			value.write(strings.TrimPrefix(fragment, padding))
 			padding = ""
 		}
 	}
-	return sequence(p.until(write, t.stringEnds...), text.end)
-}
-
-// rule matches a tool's arguments, each followed by after.
-func (t taggedArguments) rule(r *rules, tool Tool, after string) string {
-	padding := grammar.Literal(t.padding)
-	text := all(r.Until(t.stringEnds...), maybe(padding))
-	argument := func(key, value string) string {
-		opening := grammar.Literal(t.keyClose)
-		if t.valueOpen != "" {
-			opening = all(opening, r.gap, grammar.Literal(t.valueOpen))
-		}
-		return all(grammar.Literal(t.keyOpen), key, opening, value, grammar.Literal(t.valueClose), after)
+	var ends [][]string
+	for _, end := range t.format.stringEnds(form) {
+		ends = append(ends, []string{end})
 	}
-	schema := newToolSchema(tool.Parameters)
-	return r.arguments(tool, memberSyntax{member: argument, anyValue: text}, func(parameter grammar.Parameter) string {
-		switch {
-		case len(parameter.Choices) > 0:
-			return all(padding, r.OneOf(parameter.Choices...), padding)
-		case parameter.MayBeString:
-			return text
-		}
-		return all(padding, either(parameter.JSON, pythonWordsRule(schema.parameterTypes(parameter.Name))), padding)
-	})
+	mark := strings.TrimSpace(form.Close)
+	if !types.Has(syntax.String) {
+		ends = append(ends, []string{mark})
+	}
+	return sequence(t.untilAhead(write, append(ends, t.unclosedEnds()...)), value.end, t.optional(mark))
 }
 
-func (t taggedArguments) write(arguments string) string {
-	return joinMembers(arguments, "", func(key string, value gjson.Result) string {
-		text := value.Raw
-		if value.Type == gjson.String {
-			text = value.Str
+func trailingSpace(text string) string { return text[len(strings.TrimRight(text, whiteSpace)):] }
+
+// stringEnds has the closing mark as the template writes it. Without its padding it may be part of the string,
+// unless the call's syntax goes on after it.
+func (f *Format) stringEnds(form syntax.Form) []string {
+	c, ends := f.reply.Calls, []string{form.Close}
+	if mark := strings.TrimSpace(form.Close); mark != form.Close {
+		for _, next := range f.firstWords(c.Tagged.KeyOpen, c.Tail) {
+			ends = append(ends, mark+next, mark+c.Tagged.Separator+next)
 		}
-		return t.keyOpen + key + t.keyClose + t.valueOpen + t.padding + text + t.padding + t.valueClose + t.padding
-	})
+	}
+	return ends
+}
+
+// unclosedEnds are what ends a value that lacks its closing mark, and is too exact to be part of it:
+// a listed argument that is still missing, or the call's tail and then another call or the end of the reply.
+func (t taggedReader) unclosedEnds() (ends [][]string) {
+	c := t.format.reply.Calls
+	for _, key := range t.call.schema.arguments().keys() {
+		if !t.call.given[key] && t.Item == "" {
+			ends = append(ends, append([]string{t.Separator + t.KeyOpen + key}, t.format.firstWords(t.Forms[0].Open)...))
+		}
+	}
+	if tail := t.format.words(c.Tail); len(tail) > 0 {
+		for _, space := range []string{t.Separator, ""} {
+			tail := append([]string{space + tail[0]}, tail[1:]...)
+			ends = append(append(ends, slices.Concat(tail, []string{syntax.Gap}, t.format.next.words)), endsOfReply(tail, t.format.words(c.Ending))...)
+		}
+	}
+	return ends
 }

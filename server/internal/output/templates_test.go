@@ -1,211 +1,238 @@
-package output
+package output_test
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
+	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/ardanlabs/jinja"
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
+
+	"simmer/internal/testkit"
+	"simmer/server/internal/chat"
+	"simmer/server/internal/grammar/grammartest"
+	"simmer/server/internal/output"
 )
 
-// A quirk is where a template cannot render all of a turn.
-type quirk struct {
-	format string
-	// argumentsAsText is for a template that adds the arguments to a string.
-	argumentsAsText bool
-	// noCalls is for one that ignores them, and oneCall for one that takes no more.
-	noCalls, oneCall bool
-	// noTextWithCalls is for one that drops or moves it.
-	noTextWithCalls bool
-	// reasoning is rendered from its field, kept as part of the content, or dropped.
-	reasoningField, reasoningInContent bool
-}
-
-var quirks = map[string]quirk{
-	"deepseek-r1":      {format: "deepseek", argumentsAsText: true, reasoningInContent: true},
-	"deepseek-v3":      {format: "deepseek", argumentsAsText: true, reasoningInContent: true},
-	"gemma3":           {format: "generic", noCalls: true, reasoningInContent: true},
-	"gemma4":           {format: "gemma-4", reasoningField: true},
-	"glm4.5":           {format: "glm", reasoningField: true},
-	"glm5.1":           {format: "glm", reasoningField: true},
-	"gpt-oss":          {format: "harmony", oneCall: true, noTextWithCalls: true, reasoningField: true},
-	"granite4":         {format: "hermes"},
-	"hermes2-pro":      {format: "hermes-2-pro", noTextWithCalls: true},
-	"kimi-k2-thinking": {format: "kimi", reasoningField: true},
-	"lfm2":             {format: "lfm", noCalls: true},
-	"lfm2.5":           {format: "lfm", reasoningField: true},
-	"llama3.1":         {format: "llama-3", oneCall: true, noTextWithCalls: true},
-	"llama3.2":         {format: "llama-3", oneCall: true, noTextWithCalls: true},
-	"mistral-nemo":     {format: "mistral-array", noTextWithCalls: true},
-	"nemotron3-nano":   {format: "qwen-xml", reasoningField: true},
-	"qwen2.5":          {format: "hermes"},
-	"qwen3":            {format: "hermes", reasoningField: true},
-	"qwen3-coder":      {format: "qwen-xml"},
-	"qwen3.5":          {format: "qwen-xml", reasoningField: true},
-	"qwen3.6":          {format: "qwen-xml", reasoningField: true},
-	"smollm3":          {format: "hermes", noCalls: true, reasoningInContent: true},
-}
-
-// turnEnds end generation, so the parser never sees them.
-var turnEnds = []string{
-	"<|im_end|>", "<|eot_id|>", "</s>", "<｜end▁of▁sentence｜>", "<end_of_turn>", "<turn|>", "<|tool_response>",
-	"<|end_of_text|>", "<|call|>", "<|return|>",
-}
-
-// A template is the oracle for its format: the turn that it renders must parse back to itself, and satisfy the grammar.
+// A template is the oracle for its format: what Jinja2 renders of a turn must parse back to it, and satisfy the grammar.
 func TestTemplatesParseBack(t *testing.T) {
 	folder := os.Getenv("SIMMER_TEMPLATES")
 	if folder == "" {
 		t.Skip("SIMMER_TEMPLATES does not name a folder of chat templates")
 	}
-	paths, err := filepath.Glob(filepath.Join(folder, "*.jinja"))
-	require.NoError(t, err)
+	paths, _ := filepath.Glob(filepath.Join(folder, "*.jinja"))
+	more, _ := filepath.Glob(filepath.Join(folder, "more", "*.jinja"))
 	require.NotEmpty(t, paths)
-	for _, path := range paths {
-		name := strings.TrimSuffix(filepath.Base(path), ".jinja")
-		t.Run(name, func(t *testing.T) {
-			q, known := quirks[name]
-			require.True(t, known, "the template needs a row in quirks")
-			source, err := os.ReadFile(path)
-			require.NoError(t, err)
-			template, err := jinja.Compile(strings.TrimSuffix(string(source), "\n"))
-			require.NoError(t, err)
-			o := oracle{q, template, Detect(string(source))}
-			require.Equal(t, q.format, o.Name())
-			for _, want := range o.turns() {
-				o.check(t, want)
+	sources := map[string]string{}
+	for _, path := range append(paths, more...) {
+		source, err := os.ReadFile(path)
+		require.NoError(t, err)
+		sources[strings.TrimSuffix(filepath.Base(path), ".jinja")] = string(source)
+	}
+	checkTemplates(t, sources)
+}
+
+const (
+	question = "What now? <think>"
+	answer   = "Two lines, \"quoted\":\n\n  é < 日本."
+	thought  = "First \"this\".\n\nThen 😀."
+)
+
+// awkward has values that look like syntax, or like another type.
+var awkward = output.Call{Name: "edit", Arguments: `{"text": "if a<b && c {\n\t\"x\": [1], y=2\n}\n` + "```" + `\n</p> true", "ratio": 12, "tags": ["1", "null"], "where": {"line": 0, "note": "7"}}`}
+
+func sampleTurns() []output.Turn {
+	calls := output.SampleCalls
+	turns := []output.Turn{{Text: answer}, {Calls: calls[:1]}, {Calls: calls[2:]}, {Calls: []output.Call{awkward}}, {Calls: calls}, {Text: answer, Calls: calls[1:2]}}
+	return append(turns, output.Turn{Reasoning: thought, Text: answer}, output.Turn{Reasoning: thought, Calls: calls[1:2]})
+}
+
+// A spelling is one of the ways in which templates want a turn.
+type spelling struct{ argumentsAsText, nullContent bool }
+
+var spellings = []spelling{{}, {argumentsAsText: true}, {nullContent: true}, {true, true}}
+
+func variables(f *output.Format, turn *output.Turn, s spelling) map[string]any {
+	var tools, calls []any
+	// One is enough for the prompt, and Command R+ fails on an object among the parameters.
+	for _, tool := range output.SampleTools[:1] {
+		tools = append(tools, map[string]any{"type": "function", "function": map[string]any{"name": tool.Name, "description": tool.Description, "parameters": tool.Parameters}})
+	}
+	messages := []any{testkit.Message("user", question)}
+	if turn != nil {
+		message := testkit.Message("assistant", turn.Text)
+		if s.nullContent && turn.Text == "" {
+			message["content"] = nil
+		}
+		for _, key := range []string{"reasoning_content", "thinking", "reasoning"} {
+			if turn.Reasoning != "" {
+				message[key] = turn.Reasoning
 			}
+		}
+		for i, call := range turn.Calls {
+			var arguments any = jsontext.Value(call.Arguments)
+			if s.argumentsAsText {
+				arguments = call.Arguments
+			}
+			id := cmp.Or(f.CallID(call.Name, i), fmt.Sprintf("a1b2c3d4%d", i))
+			calls = append(calls, map[string]any{"id": id, "type": "function", "function": function{call.Name, arguments}})
+			message["tool_calls"] = calls
+		}
+		messages = append(messages, message)
+	}
+	return map[string]any{
+		"messages": messages, "tools": tools, "functions": "[]", "datetime": "today", "bos_token": "<s>", "eos_token": "</s>",
+		"add_generation_prompt": turn == nil, "enable_thinking": true, "preserve_thinking": true,
+	}
+}
+
+type function struct {
+	Name      string `json:"name"`
+	Arguments any    `json:"arguments"`
+}
+
+type job struct {
+	Source   string           `json:"source"`
+	Contexts []map[string]any `json:"contexts"`
+}
+
+func renderWithJinja2(t *testing.T, jobs []job) (rendered [][]string) {
+	input, err := json.Marshal(jobs, json.Deterministic(true))
+	require.NoError(t, err)
+	python := exec.Command(testkit.Path(t, "third_party/venv/bin/python"), testkit.Path(t, "scripts/render_templates.py"))
+	python.Stdin, python.Stderr = bytes.NewReader(input), os.Stderr
+	printed, err := python.Output()
+	require.NoError(t, err, "make models installs Jinja2")
+	require.NoError(t, json.Unmarshal(printed, &rendered))
+	return rendered
+}
+
+func checkTemplates(t *testing.T, sources map[string]string) {
+	var names []string
+	var formats []*output.Format
+	var jobs []job
+	turns := sampleTurns()
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		source := sources[name]
+		template, err := chat.NewTemplate(source, nil, grammartest.Vocab(t))
+		require.NoError(t, err, name)
+		j := job{source, []map[string]any{variables(nil, nil, spelling{})}}
+		for _, turn := range turns {
+			for _, s := range spellings {
+				j.Contexts = append(j.Contexts, variables(template.Format(), &turn, s))
+			}
+		}
+		names, formats, jobs = append(names, name), append(formats, template.Format()), append(jobs, j)
+	}
+	// Many templates write alike, and reading at every split is slow.
+	checked := map[string]bool{}
+	for i, rendered := range renderWithJinja2(t, jobs) {
+		t.Run(names[i], func(t *testing.T) {
+			f, sawCalls := formats[i], false
+			for n, turn := range turns {
+				for _, whole := range rendered[1+n*len(spellings):][:len(spellings)] {
+					tail, reply, want, written := modelsPart(rendered[0], whole, turn)
+					if !written {
+						continue
+					}
+					sawCalls = sawCalls || len(want.Calls) > 0
+					if key := fmt.Sprint(f.Origin(), f.Markers(), tail, reply); !checked[key] {
+						checked[key] = true
+						checkTurn(t, f, tail, reply, want)
+					}
+					break
+				}
+			}
+			require.Equal(t, sawCalls, f.Origin().Learned, "%s: %q", f.Origin().Summary, rendered[1+len(spellings)])
 		})
 	}
 }
 
-type oracle struct {
-	quirk
-	template *jinja.Template
-	*Format
-}
+// turnEnds are the tokens that end generation, so the parser never sees them.
+var turnEnds = regexp.MustCompile(`<\|(im_end|eot_id|eom_id|end_of_text|call|calls|return|end_of_msg|eot|END_OF_TURN_TOKEN)\|>|</s>|<｜(end▁of▁sentence|hy_eos:opensource)｜>|` +
+	`<end_of_(turn|sentence)>|<turn\|>|<\|tool_response>|<seed:eos>|\[e~\[|\n?</assistant>|\n\n<sep>|\n?<SPECIAL_12>|\n?(<\|end\|>|<\|message_sep\|>\n)\n?(</s>)?$|<\|end\|>\n</s>|\n\n$|\n<\|START_OF_TURN_TOKEN\|>`)
 
-func (o oracle) turns() []turn {
-	const text = "Two lines, \"quoted\":\n\n  é < 日本."
-	calls := append([]Call(nil), richCalls...)
-	if o.format == "lfm" && !o.noCalls {
-		// The template does not escape backslashes.
-		calls[0].Arguments = strings.Replace(calls[0].Arguments, `C:\\new`, "", 1)
-	}
-	turns := []turn{{Text: text}, {Calls: calls[:1]}, {Calls: calls[2:]}}
-	if !o.oneCall {
-		turns = append(turns, turn{Calls: calls})
-	}
-	if !o.noTextWithCalls {
-		turns = append(turns, turn{Text: text, Calls: calls})
-	}
-	if !o.reasoningField && !o.reasoningInContent {
-		return turns
-	}
-	for _, plain := range turns {
-		// These drop the reasoning of a turn without calls.
-		if len(plain.Calls) > 0 || o.format != "kimi" && o.format != "deepseek" {
-			plain.Reasoning = "First \"this\".\n\nThen 😀."
-			turns = append(turns, plain)
-		}
-	}
-	return turns
-}
-
-func (o oracle) check(t *testing.T, want turn) {
-	t.Helper()
-	const question = "What now? <think>"
-	user := `{"role": "user", "content": ` + quote(question) + `}`
-	thinks := want.Reasoning != ""
-	prompt := o.render(t, user, true, thinks)
-	whole := o.render(t, user+","+o.message(want), false, thinks)
-
-	// Templates differ in the system text of the two, and may end the prompt with tags that they leave out of history.
+// modelsPart cuts a rendered conversation where the model's words begin and end. want is what the template kept of the turn.
+func modelsPart(prompt, whole string, turn output.Turn) (tail, reply string, want output.Turn, written bool) {
 	_, opening, _ := strings.Cut(prompt, question)
-	_, reply, _ := strings.Cut(whole, question)
-	for !strings.HasPrefix(reply, opening) {
-		at := strings.LastIndex(opening, "<")
-		opening, prompt = opening[:at], prompt[:len(prompt)-len(opening)+at]
+	_, whole, _ = strings.Cut(whole, question)
+	// One template has instructions between the question and the prompt for the answer, and none before a past answer.
+	if _, last, found := strings.CutLast(opening, "```<|END_OF_TURN_TOKEN|>"); found {
+		opening = "<|END_OF_TURN_TOKEN|>" + last
 	}
-	reply = reply[len(opening):]
-	for _, end := range turnEnds {
-		reply, _, _ = strings.Cut(reply, end)
+	asked := opening
+	// A prompt may end with marks that the template leaves out of history.
+	for !strings.HasPrefix(whole, opening) {
+		last := opening[:len(opening)-1]
+		opening = opening[:max(strings.LastIndex(last, "<"), strings.LastIndex(last, "\n")+1)]
 	}
+	reply = whole[len(opening):]
+	if end := turnEnds.FindStringIndex(reply); end != nil {
+		reply = reply[:end[0]]
+	}
+	if want = turn; strings.HasPrefix(reply, thought) && !strings.Contains(asked, "</") {
+		opening = asked
+	}
+	if !strings.Contains(reply, thought) {
+		want.Reasoning = ""
+	}
+	if !strings.Contains(reply, answer) {
+		want.Text = ""
+	}
+	if strings.Contains(reply, "analysis<|message|>"+answer) {
+		want.Reasoning, want.Text = answer, "" // gpt-oss writes the text before a call as reasoning
+	}
+	missing := func(call output.Call) bool { return !strings.Contains(reply, call.Name) }
+	// A template that prints its arguments as Python does, and wants them as text, has not written them.
+	written = whole != "" && !slices.ContainsFunc(turn.Calls, missing) && !strings.Contains(reply, "{'text'") && !strings.Contains(reply, "{'limit'")
+	return question + opening, reply, want, written && (want.Text != "" || len(want.Calls) > 0)
+}
 
-	options := Options{PromptTail: prompt[max(0, len(prompt)-300):], Tools: testTools}
-	requireTurn(t, o.Format, options, reply, want)
-	requireGrammar(t, o.Format, Constraint{Options: options, Parallel: true}, []string{reply}, nil)
-	if want.Text == "" && (o.reasons || !thinks) {
-		requireGrammar(t, o.Format, Constraint{Options: options, Parallel: true, Required: true}, []string{reply}, nil)
+func checkTurn(t *testing.T, f *output.Format, tail, reply string, want output.Turn) {
+	options := output.Options{PromptTail: tail, Tools: output.SampleTools}
+	if open := f.EndReasoning(tail); open != "" && !strings.Contains(reply, strings.TrimSpace(open)) {
+		// The template has dropped the end of reasoning that its prompt began.
+		options.PromptTail += open
+	}
+	if strings.Contains(reply, `<|tool_call_start|>`) && len(want.Calls) > 0 {
+		// LFM's template does not escape a backslash, which its model does.
+		reply = strings.ReplaceAll(reply, `C:\new`, `C:\\new`)
+	}
+	output.RequireTurn(t, f, options, reply, want)
+	constraint := output.Constraint{Options: options, Parallel: true}
+	output.RequireGrammar(t, f, constraint, []string{reply}, nil)
+	if want.Text == "" {
+		constraint.Required = true
+		output.RequireGrammar(t, f, constraint, []string{reply}, nil)
+	}
+	if len(want.Calls) == 1 && want.Calls[0].Name == "read" {
+		constraint.Required = false
+		output.RequireGrammar(t, f, constraint, nil, []string{regexp.MustCompile(`\bhex\b`).ReplaceAllString(reply, "hux")})
+	}
+	if len(want.Calls) == 0 {
+		checkMentions(t, f, options, reply, want)
 	}
 }
 
-func (o oracle) message(turn turn) string {
-	content, fields := turn.Text, ""
-	switch {
-	case turn.Reasoning == "":
-	case o.reasoningField:
-		fields = fmt.Sprintf(`, "reasoning_content": %s, "thinking": %[1]s`, quote(turn.Reasoning))
-	default:
-		content = "<think>\n" + turn.Reasoning + "\n</think>\n\n" + content
-	}
-	if o.noCalls {
-		content += o.WriteCalls(turn.Calls)
-	} else if len(turn.Calls) > 0 {
-		index := 0
-		fields += `, "tool_calls": [` + join(turn.Calls, ",", func(call Call) string {
-			if index++; o.argumentsAsText {
-				call.Arguments = quote(call.Arguments)
-			}
-			return fmt.Sprintf(`{"id": %q, "type": "function", "function": %s}`, o.CallID(call.Name, index), writeCallObject(call, "arguments"))
-		}) + "]"
-	}
-	return `{"role": "assistant", "content": ` + quote(content) + fields + "}"
-}
-
-func (o oracle) render(t *testing.T, messages string, generationPrompt, thinks bool) string {
-	t.Helper()
-	tools := join(testTools, ",", func(tool Tool) string {
-		return fmt.Sprintf(`{"type": "function", "function": {"name": %q, "description": %q, "parameters": %s}}`, tool.Name, tool.Description, tool.Parameters)
-	})
-	text, err := o.template.RenderValues(map[string]jinja.Value{
-		"messages": toJinja(gjson.Parse("[" + messages + "]")), "tools": toJinja(gjson.Parse("[" + tools + "]")),
-		"add_generation_prompt": jinja.NewBool(generationPrompt), "enable_thinking": jinja.NewBool(thinks),
-		"bos_token": jinja.NewString("<s>"), "eos_token": jinja.NewString("</s>"),
-		"strftime_now": jinja.NewCallable("strftime_now", func([]jinja.Value, map[string]jinja.Value) (jinja.Value, error) {
-			return jinja.NewString("today"), nil
-		}),
-	})
-	require.NoError(t, err)
-	return text
-}
-
-func toJinja(value gjson.Result) jinja.Value {
-	switch typeOf(value) {
-	case objectType:
-		dict := jinja.NewDict()
-		for key, member := range value.ForEach {
-			dict.AsDict().Set(key.Str, toJinja(member))
+// checkMentions has the reply talk about calls, in its reasoning and its text. The grammar must let it, and none may come of it.
+func checkMentions(t *testing.T, f *output.Format, options output.Options, reply string, want output.Turn) {
+	mention := "Say"
+	for _, marker := range slices.Compact(f.Markers()) {
+		if !turnEnds.MatchString(marker) {
+			mention += " (" + marker + ") or " + marker + " alone or **`" + marker + "read`**"
 		}
-		return dict
-	case arrayType:
-		var items []jinja.Value
-		for _, item := range value.Array() {
-			items = append(items, toJinja(item))
-		}
-		return jinja.NewList(items)
-	case stringType:
-		return jinja.NewString(value.Str)
-	case integerType:
-		return jinja.NewInt(value.Int())
-	case fractionType:
-		return jinja.NewFloat(value.Num)
-	case booleanType:
-		return jinja.NewBool(value.Bool())
 	}
-	return jinja.None()
+	mentioning := strings.NewReplacer("Two lines", mention, "First", mention)
+	reply, want.Text, want.Reasoning = mentioning.Replace(reply), mentioning.Replace(want.Text), mentioning.Replace(want.Reasoning)
+	require.Equal(t, want, f.Read(t, options, reply))
+	output.RequireGrammar(t, f, output.Constraint{Options: options}, []string{reply}, nil)
 }

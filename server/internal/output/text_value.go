@@ -4,6 +4,8 @@ import (
 	"bytes"
 
 	"github.com/tidwall/gjson"
+
+	"simmer/server/internal/syntax"
 )
 
 // maxScalarBytes is the length beyond which a text is no number or word.
@@ -11,7 +13,7 @@ const maxScalarBytes = 96
 
 // textValue converts an argument that is written as plain text. It streams as soon as it can only be a string.
 type textValue struct {
-	types     typeSet
+	types     syntax.Types
 	emit      func(string)
 	held      []byte
 	streaming bool
@@ -23,14 +25,14 @@ func (v *textValue) write(text string) {
 		return
 	}
 	v.held = append(v.held, text...)
-	if v.types == stringType || len(v.held) > maxScalarBytes && !v.mayBeContainer() {
+	if v.types == syntax.String || len(v.held) > maxScalarBytes && !v.mayBeContainer() {
 		v.stream()
 	}
 }
 
 func (v *textValue) mayBeContainer() bool {
 	start := bytes.TrimLeft(v.held[:maxScalarBytes], whiteSpace)
-	return len(start) > 0 && (start[0] == '[' && v.types.has(arrayType) || start[0] == '{' && v.types.has(objectType))
+	return len(start) > 0 && (start[0] == '[' && v.types.Has(syntax.Array) || start[0] == '{' && v.types.Has(syntax.Members))
 }
 
 func (v *textValue) stream() {
@@ -43,7 +45,7 @@ func (v *textValue) stream() {
 func (v *textValue) end() status {
 	if !v.streaming {
 		converted, ok := pythonToJSON(string(v.held))
-		if ok && (!v.types.has(stringType) || (v.types &^ stringType).has(typeOf(gjson.Parse(converted)))) {
+		if ok && (!v.types.Has(syntax.String) || (v.types &^ syntax.String).Has(typeOf(gjson.Parse(converted)))) {
 			v.emit(converted)
 			return done
 		}

@@ -4,13 +4,15 @@ package page
 import (
 	"net/http"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/explain"
+	"simmer/server/internal/tenant"
 	"simmer/server/internal/wire"
+	"simmer/slots"
 )
 
 // Requests returns the explanations of the caller's own requests, newest first.
-func Requests(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
-	return reply.JSON(b.Explanations.Entries(infer.Tenant(r.Context())))
+func Requests(log *explain.Log, reply *wire.Reply, r *http.Request) error {
+	return reply.JSON(log.Entries(tenant.Name(r.Context())))
 }
 
 type tier struct {
@@ -22,10 +24,9 @@ type tier struct {
 }
 
 // Tiers returns how full each tier is.
-func Tiers(b *infer.Backend, reply *wire.Reply, _ *http.Request) error {
-	s := b.Stats()
+func Tiers(s slots.Stats, poolSize int, reply *wire.Reply) error {
 	return reply.JSON([]tier{
-		{"pool", "tokens", int64(s.PoolTokens), int64(b.Scheduler.Shape().PoolSize)},
+		{"pool", "tokens", int64(s.PoolTokens), int64(poolSize)},
 		{"ram", "bytes", s.RAMBytes, s.RAMBudget},
 		{"disk", "bytes", s.DiskBytes, s.DiskBudget},
 	})

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"strings"
 
-	"simmer/server/internal/infer"
 	"simmer/server/internal/wire"
 )
 
@@ -35,13 +34,13 @@ func read(names ...string) string {
 }
 
 // Serve returns the cache's page. It holds no data, so it needs no API key: its script asks for one.
-func Serve(_ *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func Serve(reply *wire.Reply, r *http.Request) error {
 	reply.Delegate(cachePage, r)
 	return nil
 }
 
 // Chat returns the chat page, which likewise needs no API key.
-func Chat(_ *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func Chat(reply *wire.Reply, r *http.Request) error {
 	reply.Delegate(chatPage, r)
 	return nil
 }

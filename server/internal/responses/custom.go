@@ -24,11 +24,6 @@ func (f customFormat) describe() string {
 	return "The text of the input parameter must match this " + f.Syntax + " grammar:\n" + f.Definition
 }
 
-func customArguments(input string) string {
-	quoted, _ := jsontext.AppendQuote(nil, input) // invalid UTF-8 is replaced
-	return `{"input": ` + string(quoted) + `}`
-}
-
 // customInput returns arguments of any other shape as they are, so that the tool can tell the model what is wrong.
 func customInput(arguments string) string {
 	var call struct {

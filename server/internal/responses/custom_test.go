@@ -6,13 +6,15 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"simmer/server/internal/astext"
 )
 
 func TestCustomInputIsReadInEveryChunking(t *testing.T) {
 	const arguments = `{ "input" : "a\n\"b\" \\u \u00e9 é \ud83d\ude00 😀\\", "other": "x"}`
 	const want = "a\n\"b\" \\u é é 😀 😀\\"
 	require.Equal(t, want, customInput(arguments))
-	require.Equal(t, want, customInput(customArguments(want)))
+	require.Equal(t, want, customInput(astext.CustomArguments(want)))
 	for size := 1; size <= len(arguments); size++ {
 		var reader inputReader
 		var got strings.Builder

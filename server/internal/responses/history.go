@@ -4,7 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/inflight"
+	"simmer/server/internal/tenant"
 	"simmer/server/internal/wire"
 )
 
@@ -14,7 +16,7 @@ const notStored = "was not found: it was not stored, has been deleted or evicted
 type caller struct{ key, keyAndSalt string }
 
 func callerOf(ctx context.Context, salt string) caller {
-	return caller{key: infer.Namespace(ctx, ""), keyAndSalt: infer.Namespace(ctx, salt)}
+	return caller{key: tenant.Name(ctx), keyAndSalt: tenant.Salted(ctx, salt)}
 }
 
 // exchange is what one request adds to a conversation. Instructions and tools are not carried over.
@@ -30,17 +32,21 @@ type history struct {
 }
 
 // recall finds the request's previous response, and replaces its references with the items that they name.
-func (a *API) recall(who caller, q *request) (past history, err error) {
-	if err := a.resolveReferences(who, q.Input); err != nil {
+func (a *API) recall(ctx context.Context, who caller, q *request) (past history, err error) {
+	if err := a.resolveReferences(ctx, who, q.Input); err != nil {
 		return past, err
 	}
 	if q.PreviousResponseID == nil || *q.PreviousResponseID == "" {
 		return past, nil
 	}
 	if past.last = a.lastLink(who, *q.PreviousResponseID); past.last == nil {
-		return past, wire.Invalid("previous_response_id %q %s", *q.PreviousResponseID, notStored)
+		return past, fault.Invalid("previous_response_id %q %s", *q.PreviousResponseID, notStored)
 	}
-	for _, l := range past.last.chain() {
+	links := past.last.chain()
+	if err := claimLinks(ctx, links...); err != nil {
+		return past, err
+	}
+	for _, l := range links {
 		var e exchange[item]
 		if err := wire.Unmarshal(l.exchange, &e); err != nil {
 			return past, err
@@ -50,7 +56,7 @@ func (a *API) recall(who caller, q *request) (past history, err error) {
 	return past, nil
 }
 
-func (a *API) resolveReferences(who caller, items []item) error {
+func (a *API) resolveReferences(ctx context.Context, who caller, items []item) error {
 	outputs := map[*link][]item{}
 	resolved := map[string]bool{}
 	for i, reference := range items {
@@ -59,10 +65,13 @@ func (a *API) resolveReferences(who caller, items []item) error {
 		}
 		// Repeats would let a small request grow without bound.
 		if resolved[reference.ID] {
-			return wire.Invalid("input[%d].id %q is referred to twice", i, reference.ID)
+			return fault.Invalid("input[%d].id %q is referred to twice", i, reference.ID)
 		}
 		l := a.lastLink(who, responseIDOf(reference.ID))
 		if _, read := outputs[l]; l != nil && !read {
+			if err := claimLinks(ctx, l); err != nil {
+				return err
+			}
 			var e exchange[item]
 			if err := wire.Unmarshal(l.exchange, &e); err != nil {
 				return err
@@ -71,11 +80,21 @@ func (a *API) resolveReferences(who caller, items []item) error {
 		}
 		at := slices.IndexFunc(outputs[l], func(it item) bool { return it.ID == reference.ID })
 		if at < 0 {
-			return wire.Invalid("input[%d].id %q %s", i, reference.ID, notStored)
+			return fault.Invalid("input[%d].id %q %s", i, reference.ID, notStored)
 		}
 		items[i], resolved[reference.ID] = outputs[l][at], true
 	}
 	return nil
+}
+
+// claimLinks counts stored exchanges as a part of the request that reads them, whose own body may be tiny.
+func claimLinks(ctx context.Context, links ...*link) error {
+	var held, work int64
+	for _, l := range links {
+		held += int64(len(l.exchange))
+		work += inflight.WorkFor(l.exchange)
+	}
+	return inflight.Of(ctx).Add(ctx, held, work)
 }
 
 // lastLink returns nil unless the caller may continue from the response.

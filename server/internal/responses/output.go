@@ -3,7 +3,7 @@ package responses
 import (
 	"strings"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
@@ -32,7 +32,7 @@ type outputItem struct {
 	index int
 	// text is the reasoning, the answer, a function's arguments or a custom tool's input.
 	text     strings.Builder
-	logprobs []*infer.TokenLogprobs
+	logprobs []*generate.TokenLogprobs
 
 	callID string
 	tool   toolID

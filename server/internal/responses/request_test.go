@@ -1,6 +1,7 @@
 package responses
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,7 +26,6 @@ func TestItemsBecomeMessages(t *testing.T) {
 		{"type": "message", "role": "user", "content": [{"type": "input_text", "text": "a"}, {"type": "input_text", "text": "b"}]},
 		{"type": "reasoning", "summary": [{"type": "summary_text", "text": "short"}], "content": [{"type": "reasoning_text", "text": "whole"}]},
 		{"type": "web_search_call", "action": {"type": "search"}},
-		{"type": "computer_call_output", "output": {"type": "computer_screenshot"}},
 		{"role": "assistant", "content": [{"type": "output_text", "text": "Before"}]},
 		{"type": "function_call", "call_id": "1", "namespace": "mcp__docs__", "name": "find", "arguments": "{\"q\":"},
 		{"type": "custom_tool_call", "call_id": "2", "name": "patch", "input": "x\ny"},
@@ -42,7 +42,9 @@ func TestItemsBecomeMessages(t *testing.T) {
 		{Role: chat.System, Text: "Be brief."},
 		{Role: chat.System, Text: "Rules."},
 		{Role: chat.User, Text: "a\nb"},
-		{Role: chat.Assistant, Reasoning: "whole", Text: "Before and after.", Calls: []chat.Call{
+		{Role: chat.Assistant, Reasoning: "whole"},
+		{Role: chat.User, Text: "<tool_response>\n" + `{"type": "web_search_call", "action": {"type": "search"}}` + "\n</tool_response>"},
+		{Role: chat.Assistant, Text: "Before and after.", Calls: []chat.Call{
 			{ID: "1", Name: "mcp__docs__find", Arguments: `{"q":`}, {ID: "2", Name: "patch", Arguments: `{"input": "x\ny"}`},
 		}},
 		{Role: chat.Tool, CallID: "1", Text: "see\n" + chat.ImageMark, Images: []chat.Image{{URL: "data:,"}}},
@@ -65,19 +67,22 @@ func TestToolsGetFlatUniqueNames(t *testing.T) {
 	c, tools := translate(t, `{`+mixedTools+`}`)
 	want := []struct {
 		name, description string
-		origin            origin
+		id                toolID
+		custom            bool
 	}{
-		{"a__b_1", "About the a tools: Group.\n\nFirst.", origin{toolID{"a", "b"}, false}},
-		{"a__c_d", "Second.", origin{toolID{"a", "c.d"}, false}},
-		{"a__b", "", origin{toolID{"", "a__b"}, false}},
-		{"patch", "The text of the input parameter must match this lark grammar:\nstart: X", origin{toolID{"functions", "patch"}, true}},
+		{"a__b_1", "About the a tools: Group.\n\nFirst.", toolID{"a", "b", nil}, false},
+		{"a__c_d", "Second.", toolID{"a", "c.d", nil}, false},
+		{"a__b", "", toolID{"", "a__b", nil}, false},
+		{"patch", "The text of the input parameter must match this lark grammar:\nstart: X", toolID{"functions", "patch", nil}, true},
 	}
 	require.Len(t, c.Tools, len(want))
 	for i, w := range want {
 		require.Equal(t, w.name, c.Tools[i].Name)
 		require.Equal(t, w.description, c.Tools[i].Description)
-		require.Equal(t, w.origin, tools.origin(w.name))
-		require.Equal(t, w.name, tools.flatName(w.origin.toolID))
+		id, custom := tools.origin(w.name)
+		require.Equal(t, w.id, id)
+		require.Equal(t, w.custom, custom)
+		require.Equal(t, w.name, tools.flatName(w.id))
 	}
 	require.Equal(t, `{"z": 1, "a": 2}`, string(c.Tools[2].Parameters))
 }
@@ -125,4 +130,52 @@ func TestAConfigurationUpdateHoldsUntilTheNext(t *testing.T) {
 	require.Equal(t, "high", c.Effort)
 	require.Empty(t, c.Schema)
 	require.Len(t, c.Messages, 1)
+}
+
+func TestAConfigurationUpdateChangesToolsAndKeepsTheHead(t *testing.T) {
+	body := `{"tools": [{"name": "a"}, {"name": "b"}, {"type": "shell"}], "input": [{"role": "user", "content": "Hi"}`
+	first, _ := translate(t, body+`]}`)
+	for _, step := range []struct {
+		update, told string
+		allowed      []string
+	}{
+		{`"remove": [{"type": "function", "name": "a"}, {"type": "shell"}]`, "The tool shell can no longer be called.", []string{"b"}},
+		{`"add": [{"reference": {"type": "function", "name": "a"}}]`, "The tool a can be called again.", []string{"a", "b"}},
+		{`"add": [{"definition": {"name": "b", "description": "New."}}]`, "It replaces b.", []string{"a", "b_4"}},
+		{`"replace": [{"definition": {"name": "c"}}, {"reference": {"name": "b"}}]`, "The tool a can no longer be called.", []string{"b_4", "c"}},
+		{`"replace": []`, "The tool c can no longer be called.", nil},
+	} {
+		body += `, {"type": "configuration_update", "tools": {` + step.update + `}}`
+		c, _ := translate(t, body+`]}`)
+		require.Equal(t, first.Tools, slices.DeleteFunc(c.Tools, func(f chat.Function) bool { return f.Deferred }), step.update)
+		require.Contains(t, c.Messages[len(c.Messages)-1].Text, step.told)
+		require.Equal(t, step.allowed, c.AllowedTools, step.update)
+		require.Equal(t, step.allowed == nil, c.ToolMode == chat.ToolsNone, step.update)
+	}
+}
+
+func TestBuiltInCallsAndOutputsBecomeMessages(t *testing.T) {
+	c, _ := translate(t, `{"input": [
+		{"type": "shell_call", "call_id": "1", "action": {"max_output_length": null, "timeout_ms": 5, "commands": ["a", "b"]}},
+		{"type": "local_shell_call", "id": "item", "call_id": "2", "action": {"type": "exec", "env": {}, "user": null, "command": ["a"]}},
+		{"type": "apply_patch_call", "call_id": "3", "operation": {"path": "a", "type": "delete_file"}},
+		{"type": "computer_call", "call_id": "4", "actions": null, "action": {"keys": null, "path": [{"y": 2, "x": 1}], "type": "drag"}, "status": "completed"},
+		{"type": "shell_call_output", "call_id": "1", "output": [
+			{"stdout": "out\n", "stderr": "err", "outcome": {"type": "exit", "exit_code": 2}}, {"stdout": "", "stderr": "", "outcome": {"type": "timeout"}}]},
+		{"type": "local_shell_call_output", "id": "item", "output": "out"},
+		{"type": "apply_patch_call_output", "call_id": "3", "status": "failed"},
+		{"type": "computer_call_output", "call_id": "4", "output": {"type": "computer_screenshot", "image_url": "data:,"}}
+	]}`)
+	require.Equal(t, []chat.Message{
+		{Role: chat.Assistant, Calls: []chat.Call{
+			{ID: "1", Name: "shell", Arguments: `{"commands":["a","b"],"timeout_ms":5}`},
+			{ID: "2", Name: "local_shell", Arguments: `{"command":["a"],"env":{}}`},
+			{ID: "3", Name: "apply_patch", Arguments: `{"type":"delete_file","path":"a"}`},
+			{ID: "4", Name: "computer_use_preview", Arguments: `{"action":{"type":"drag","path":[{"x":1,"y":2}]}}`},
+		}},
+		{Role: chat.Tool, CallID: "1", Text: "out\nstderr: err\nExit code: 2\n\nThe command timed out."},
+		{Role: chat.Tool, CallID: "2", Text: "out"},
+		{Role: chat.Tool, CallID: "3", Text: "Error: the patch was not applied."},
+		{Role: chat.Tool, CallID: "4", Text: chat.ImageMark, Images: []chat.Image{{URL: "data:,"}}},
+	}, c.Messages)
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
@@ -18,29 +18,29 @@ const (
 )
 
 type response struct {
-	ID                string         `json:"id"`
-	Object            string         `json:"object"`
-	CreatedAt         int64          `json:"created_at"`
-	CompletedAt       *int64         `json:"completed_at"`
-	Model             string         `json:"model"`
-	Status            string         `json:"status"`
-	Error             *wire.Object   `json:"error"`
-	IncompleteDetails *wire.Object   `json:"incomplete_details"`
-	Output            []wire.Object  `json:"output"`
-	Usage             *wire.Object   `json:"usage"`
-	Timings           *infer.Timings `json:"timings,omitzero"`
-	Temperature       float32        `json:"temperature"`
-	TopP              float32        `json:"top_p"`
-	Background        bool           `json:"background"`
-	Truncation        string         `json:"truncation"`
+	ID                string            `json:"id"`
+	Object            string            `json:"object"`
+	CreatedAt         int64             `json:"created_at"`
+	CompletedAt       *int64            `json:"completed_at"`
+	Model             string            `json:"model"`
+	Status            string            `json:"status"`
+	Error             *wire.Object      `json:"error"`
+	IncompleteDetails *wire.Object      `json:"incomplete_details"`
+	Output            []wire.Object     `json:"output"`
+	Usage             *wire.Object      `json:"usage"`
+	Timings           *generate.Timings `json:"timings,omitzero"`
+	Temperature       float32           `json:"temperature"`
+	TopP              float32           `json:"top_p"`
+	Background        bool              `json:"background"`
+	Truncation        string            `json:"truncation"`
 	settings
 }
 
 const responsePrefix = "resp_"
 
-func newResponse(b *infer.Backend, q *request) response {
+func newResponse(model string, q *request) response {
 	return response{
-		ID: wire.NewID(responsePrefix), Object: "response", CreatedAt: time.Now().Unix(), Model: b.Name(), Status: inProgress,
+		ID: wire.NewID(responsePrefix), Object: "response", CreatedAt: time.Now().Unix(), Model: model, Status: inProgress,
 		Temperature: q.Temperature, TopP: q.TopP, Truncation: "disabled", settings: q.settings,
 	}
 }
@@ -56,7 +56,7 @@ func responseIDOf(itemID string) string {
 	return responsePrefix + random
 }
 
-func (r *response) account(s infer.Summary) {
+func (r *response) account(s generate.Summary) {
 	r.Timings = new(s.Timings())
 	r.Usage = &wire.Object{
 		"input_tokens": s.PromptTokens, "input_tokens_details": wire.Object{"cached_tokens": s.Cached, "cache_write_tokens": 0},

@@ -6,7 +6,8 @@ import (
 	"net/http"
 	"path"
 
-	"simmer/server/internal/infer"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
@@ -16,14 +17,17 @@ type API struct{ store *store }
 // New returns an API with an empty store.
 func New() *API { return &API{store: newStore(maxStoredResponses, maxStoredBytes)} }
 
+// Bytes is the memory of the stored responses.
+func (a *API) Bytes() int { return a.store.size() }
+
 // Create answers a conversation.
-func (a *API) Create(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
-	q, err := decode(b, r)
+func (a *API) Create(chatter *generate.Chatter, reply *wire.Reply, r *http.Request) error {
+	q, err := decode(chatter, r)
 	if err != nil {
 		return err
 	}
 	who := callerOf(r.Context(), q.CacheSalt)
-	past, err := a.recall(who, q)
+	past, err := a.recall(r.Context(), who, q)
 	if err != nil {
 		return err
 	}
@@ -31,11 +35,11 @@ func (a *API) Create(b *infer.Backend, reply *wire.Reply, r *http.Request) error
 	if err != nil {
 		return err
 	}
-	w := &writer{response: newResponse(b, q), tools: tools, encryptReasoning: q.includes(includeEncryptedReasoning)}
+	w := &writer{response: newResponse(chatter.Name(), q), tools: tools, encryptReasoning: q.includes(includeEncryptedReasoning), onlyPrefills: q.onlyPrefills()}
 	if q.Stream {
 		w.stream, reply.OnStreamError = reply, w.fail
 	}
-	_, summary, err := b.Chat(r.Context(), conversation, q.Params, w.add)
+	_, summary, err := chatter.Chat(r.Context(), conversation, q.Params, w.add)
 	if err != nil {
 		return err
 	}
@@ -56,12 +60,12 @@ func (a *API) Create(b *infer.Backend, reply *wire.Reply, r *http.Request) error
 }
 
 // CountTokens returns the length of the prompt that a request renders to, with the responses that it continues from.
-func (a *API) CountTokens(b *infer.Backend, reply *wire.Reply, r *http.Request) error {
-	q, err := decode(b, r)
+func (a *API) CountTokens(chatter *generate.Chatter, reply *wire.Reply, r *http.Request) error {
+	q, err := decode(chatter, r)
 	if err != nil {
 		return err
 	}
-	past, err := a.recall(callerOf(r.Context(), q.CacheSalt), q)
+	past, err := a.recall(r.Context(), callerOf(r.Context(), q.CacheSalt), q)
 	if err != nil {
 		return err
 	}
@@ -69,7 +73,7 @@ func (a *API) CountTokens(b *infer.Backend, reply *wire.Reply, r *http.Request) 
 	if err != nil {
 		return err
 	}
-	count, err := b.CountTokens(r.Context(), conversation, q.Params)
+	count, err := chatter.CountTokens(r.Context(), conversation, q.Params)
 	if err != nil {
 		return err
 	}
@@ -77,20 +81,20 @@ func (a *API) CountTokens(b *infer.Backend, reply *wire.Reply, r *http.Request) 
 }
 
 // Get returns a stored response.
-func (a *API) Get(_ *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func (a *API) Get(reply *wire.Reply, r *http.Request) error {
 	id := path.Base(r.URL.Path)
 	stored, found := a.store.get(callerOf(r.Context(), "").key, id)
 	if !found {
 		return notFound(id)
 	}
 	if r.URL.Query().Get("stream") == "true" {
-		return wire.Invalid("stream is not supported for a stored response")
+		return fault.Invalid("stream is not supported for a stored response")
 	}
 	return reply.JSON(jsontext.Value(stored.body))
 }
 
 // Delete forgets a stored response. Those that continued from it keep their conversation.
-func (a *API) Delete(_ *infer.Backend, reply *wire.Reply, r *http.Request) error {
+func (a *API) Delete(reply *wire.Reply, r *http.Request) error {
 	id := path.Base(r.URL.Path)
 	if !a.store.remove(callerOf(r.Context(), "").key, id) {
 		return notFound(id)

@@ -54,9 +54,9 @@ func newStore(maxResponses, maxBytes int) *store {
 
 // put leaves out a response that would not fit on its own, rather than evict all others for nothing.
 func (s *store) put(id string, r record) {
-	size := len(r.body)
+	size := cap(r.body)
 	for l := r.last; l != nil; l = l.previous {
-		size += len(l.exchange)
+		size += cap(l.exchange)
 	}
 	if size > s.maxBytes {
 		return
@@ -68,6 +68,14 @@ func (s *store) put(id string, r record) {
 	for s.bytes > s.maxBytes {
 		s.records.RemoveOldest()
 	}
+}
+
+// size adds the bookkeeping, which the number of records bounds, to bytes.
+func (s *store) size() int {
+	const recordBytes = 448
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.bytes + recordBytes*s.records.Len()
 }
 
 func (s *store) get(key, id string) (record, bool) {
@@ -92,21 +100,21 @@ func (s *store) has(key, id string) bool {
 
 // hold also takes back links that were released while the response was being generated.
 func (s *store) hold(r record) {
-	s.bytes += len(r.body)
+	s.bytes += cap(r.body)
 	for l := r.last; l != nil; l = l.previous {
 		if l.holders++; l.holders > 1 {
 			return
 		}
-		s.bytes += len(l.exchange)
+		s.bytes += cap(l.exchange)
 	}
 }
 
 func (s *store) release(_ string, r record) {
-	s.bytes -= len(r.body)
+	s.bytes -= cap(r.body)
 	for l := r.last; l != nil; l = l.previous {
 		if l.holders--; l.holders > 0 {
 			return
 		}
-		s.bytes -= len(l.exchange)
+		s.bytes -= cap(l.exchange)
 	}
 }

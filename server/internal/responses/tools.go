@@ -1,15 +1,18 @@
 package responses
 
 import (
+	"bytes"
 	"encoding/json/jsontext"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"simmer/server/internal/chat"
+	"github.com/tidwall/gjson"
+
+	"simmer/server/internal/astext"
+	"simmer/server/internal/fault"
+	"simmer/server/internal/jsonvalue"
 	"simmer/server/internal/output"
-	"simmer/server/internal/wire"
 )
 
 // tool has the fields of every type of tool, and of a tool_choice's reference to one.
@@ -24,30 +27,78 @@ type tool struct {
 	Others      jsontext.Value `json:",embed"`
 }
 
-// isCallable is false for namespaces, and for hosted tools, which only their makers' servers can run.
+// member reads from Others, which lets the response repeat the tool as it was sent.
+func (t tool) member(path string) gjson.Result { return gjson.GetBytes(t.Others, path) }
+
+// isCallable is true for the tools that the client names and describes.
 func (t tool) isCallable() bool { return t.Type == "function" || t.Type == "" || t.Type == "custom" }
+
+func (t tool) hasName() bool { return t.isCallable() || t.Type == "namespace" }
 
 func checkTools(tools []tool, nested bool) error {
 	for i, t := range tools {
-		switch isNamespace := t.Type == "namespace"; {
-		case !isNamespace && !t.isCallable():
-		case strings.TrimSpace(t.Name) == "":
-			return wire.Invalid("tools[%d].name is required", i)
-		case wire.Given(t.Parameters) && t.Parameters.Kind() != '{':
-			return wire.Invalid("tools[%d].parameters must be an object", i)
-		case isNamespace && nested:
-			return wire.Invalid("tools[%d].type must not be namespace inside a namespace", i)
-		case isNamespace:
-			if err := checkTools(t.Tools, true); err != nil {
-				return wire.Invalid("tools[%d].%v", i, err)
-			}
+		if err := checkTool(t, nested); err != nil {
+			return fault.Invalid("tools[%d].%v", i, err)
 		}
 	}
 	return nil
 }
 
+func checkTool(t tool, nested bool) error {
+	switch {
+	case !t.hasName() && !t.runsOnServer() && builtInsOf(t) == nil:
+		return astext.CheckHosted(t.Type)
+	case nested && !t.isCallable():
+		return fault.Invalid("type must not be %s inside a namespace", t.Type)
+	case t.hasName() && strings.TrimSpace(t.Name) == "":
+		return fault.Invalid("name is required")
+	case jsonvalue.Given(t.Parameters) && t.Parameters.Kind() != '{':
+		return fault.Invalid("parameters must be an object")
+	case t.Type == "namespace":
+		return checkTools(t.Tools, true)
+	}
+	return nil
+}
+
+// function returns a tool as the model sees it, apart from its name.
+func (t tool) function(b *builtIn) output.Tool {
+	f := output.Tool{Description: t.Description, Parameters: t.Parameters}
+	switch {
+	case t.Type == "custom":
+		f.Description, f.Parameters = paragraphs(t.Description, t.Format.describe()), customParameters
+	case b != nil:
+		if f.Description == "" {
+			f.Description = b.description
+		}
+		if b.details != nil {
+			f.Description = paragraphs(f.Description, b.details(t))
+		}
+		if b != toolSearch || !jsonvalue.Given(f.Parameters) {
+			f.Parameters = b.parameters
+		}
+	case t.member("output_schema").IsObject():
+		f.Description = paragraphs(t.Description, "The result has this schema: "+astext.JSON(jsontext.Value(t.member("output_schema").Raw)))
+	}
+	return f
+}
+
+// sameAs reports whether the model would learn nothing from the other definition. Spacing and the order of keys do not count.
+func (t tool) sameAs(other tool, b *builtIn) bool {
+	canonical := func(schema jsontext.Value) jsontext.Value {
+		schema = schema.Clone()
+		_ = schema.Canonicalize() // an odd one stays as it was sent
+		return schema
+	}
+	f, g := t.function(b), other.function(b)
+	return f.Description == g.Description && bytes.Equal(canonical(f.Parameters), canonical(g.Parameters))
+}
+
 // toolID is what a client calls a tool.
-type toolID struct{ namespace, name string }
+type toolID struct {
+	namespace, name string
+	// builtIn is nil for a tool that the client names, which may have the name of a built-in one.
+	builtIn *builtIn
+}
 
 // defaultNamespace is where OpenAI puts the tools that have none.
 const defaultNamespace = "functions"
@@ -60,103 +111,6 @@ func (id toolID) plainName() string {
 		return id.name
 	}
 	return unusualInName.ReplaceAllString(strings.TrimRight(id.namespace, "_")+"__"+strings.TrimLeft(id.name, "_"), "_")
-}
-
-// origin is the client's tool behind one of the model's functions.
-type origin struct {
-	toolID
-	custom bool
-}
-
-// toolbox shows a client's tools to the model as one flat list of functions, and translates names both ways.
-type toolbox struct {
-	functions []chat.Function
-	flatNames map[toolID]string
-	origins   map[string]origin
-}
-
-func newToolbox() *toolbox {
-	return &toolbox{flatNames: map[toolID]string{}, origins: map[string]origin{}}
-}
-
-// add returns the functions that are new.
-func (b *toolbox) add(tools []tool, deferred bool) ([]chat.Function, error) {
-	if err := checkTools(tools, false); err != nil {
-		return nil, err
-	}
-	// A tool outside any namespace keeps its name, wherever it is in the list.
-	reserved := map[string]bool{}
-	for _, t := range tools {
-		reserved[t.Name] = reserved[t.Name] || t.isCallable()
-	}
-	start := len(b.functions)
-	for _, t := range tools {
-		if t.Type == "namespace" {
-			b.addNamespace(t, reserved)
-		} else {
-			b.addFunction("", t, nil)
-		}
-	}
-	added := b.functions[start:]
-	for i := range added {
-		added[i].Deferred = deferred
-	}
-	return added, nil
-}
-
-func (b *toolbox) addNamespace(namespace tool, reserved map[string]bool) {
-	start := len(b.functions)
-	for _, t := range namespace.Tools {
-		b.addFunction(namespace.Name, t, reserved)
-	}
-	// The description can be long, so only the first function has it.
-	if len(b.functions) > start && namespace.Description != "" {
-		first := &b.functions[start]
-		first.Description = paragraphs("About the "+namespace.Name+" tools: "+namespace.Description, first.Description)
-	}
-}
-
-func (b *toolbox) addFunction(namespace string, t tool, reserved map[string]bool) {
-	id := toolID{namespace, t.Name}
-	if _, known := b.flatNames[id]; known || !t.isCallable() {
-		return
-	}
-	name := id.plainName()
-	if _, taken := b.origins[name]; taken || reserved[name] {
-		name = b.numbered(name, reserved)
-	}
-	function := output.Tool{Name: name, Description: t.Description, Parameters: t.Parameters}
-	if t.Type == "custom" {
-		function.Description, function.Parameters = paragraphs(t.Description, t.Format.describe()), customParameters
-	}
-	b.flatNames[id], b.origins[name] = name, origin{id, t.Type == "custom"}
-	b.functions = append(b.functions, chat.Function{Tool: function})
-}
-
-// numbered counts from the tool's position, so that many clashes take no longer each than one.
-func (b *toolbox) numbered(name string, reserved map[string]bool) string {
-	for n := len(b.functions) + 1; ; n++ {
-		candidate := name + "_" + strconv.Itoa(n)
-		if _, taken := b.origins[candidate]; !taken && !reserved[candidate] {
-			return candidate
-		}
-	}
-}
-
-// flatName also names a tool that is no longer listed, as in Codex's requests to compact.
-func (b *toolbox) flatName(id toolID) string {
-	if name, listed := b.flatNames[id]; listed {
-		return name
-	}
-	return id.plainName()
-}
-
-// origin leaves a name that the model made up as it is, for the client to refuse.
-func (b *toolbox) origin(flatName string) origin {
-	if known, listed := b.origins[flatName]; listed {
-		return known
-	}
-	return origin{toolID: toolID{name: flatName}}
 }
 
 func paragraphs(texts ...string) string {

@@ -2,33 +2,45 @@ package responses
 
 import (
 	"cmp"
-	"encoding/json/jsontext"
 	"regexp"
 	"slices"
-	"strings"
 
+	"simmer/server/internal/astext"
 	"simmer/server/internal/chat"
-	"simmer/server/internal/wire"
+	"simmer/server/internal/fault"
 )
 
 // transcript gathers items into messages. One assistant turn is several items, and one message.
 type transcript struct {
 	tools    *toolbox
 	messages []chat.Message
-	// effort and schema are the request's, until an item changes them.
+	// headLength counts the leading system messages that inHead has seen.
+	headLength int
+	// effort and format are the request's, until an item changes them.
 	effort string
-	schema jsontext.Value
+	format textFormat
+	// takesImages is true of a model with a projector.
+	takesImages bool
+
+	// callIDs finds a local shell's call by the id of its item, which is all that an output may have.
+	callIDs map[string]string
+	// unread is the error of another agent's message that cannot be read, until the assistant has answered that.
+	unread error
 }
 
 var roles = map[string]chat.Role{"system": chat.System, "developer": chat.System, "user": chat.User, "assistant": chat.Assistant}
 
-// hostedItem matches the traces of tools that the model never saw.
+// hostedItem matches the calls and results of tools that ran on another server.
 var hostedItem = regexp.MustCompile(`_call$|_output$|^mcp_|^program$`)
 
 func (t *transcript) addAll(field string, items []item) error {
 	for i, it := range items {
+		unread := t.unread
 		if err := t.add(it); err != nil {
-			return wire.Invalid("%s[%d].%v", field, i, err)
+			return fault.Invalid("%s[%d].%v", field, i, err)
+		}
+		if unread == nil && t.unread != nil {
+			t.unread = fault.Invalid("%s[%d].%v", field, i, t.unread)
 		}
 	}
 	return nil
@@ -40,52 +52,88 @@ func (t *transcript) add(it item) error {
 	case "message", "":
 		return t.addMessage(it)
 	case "agent_message":
-		t.messages = append(t.messages, chat.Message{Role: chat.User, Text: it.Content.textWithNotes()})
+		t.addAgentMessage(it)
 	case "reasoning":
-		if text := it.reasoningText(); text != "" {
-			t.turn(func(m chat.Message) bool { return m.Reasoning == "" }).Reasoning = text
-		}
+		t.addReasoning(it.reasoningText())
 	case "function_call":
-		return t.addCall(it, string(it.Arguments))
+		return t.addCall(it, toolID{namespace: it.Namespace, name: it.Name}, string(it.Arguments))
 	case "custom_tool_call":
-		return t.addCall(it, customArguments(string(it.Input)))
-	case "function_call_output", "custom_tool_call_output":
-		output, err := it.output()
-		result := output.messageWithNotes(chat.Tool)
-		result.CallID = it.CallID
-		t.messages = append(t.messages, result)
-		return err
+		return t.addCall(it, toolID{namespace: it.Namespace, name: it.Name}, astext.CustomArguments(string(it.Input)))
+	case "current_time_reminder":
+		t.tell("The current time is " + it.member("current_time").String() + ".")
+	case "reasoning_deadline":
+		t.tell("Finish this turn by " + it.member("deadline").String() + ".")
 	case "configuration_update":
 		return t.configure(it)
+	case "tool_search_output":
+		return t.addFoundTools(it)
 	case "additional_tools":
-		return t.addTools(it.Tools)
+		tools, err := it.tools()
+		return cmp.Or(err, t.addTools(tools))
 	default:
-		if !hostedItem.MatchString(it.Type) {
-			return wire.Invalid("type %q is not supported", it.Type)
-		}
+		return t.addToolItem(it)
 	}
 	return nil
 }
 
-func (t *transcript) configure(update item) (err error) {
-	t.effort = cmp.Or(update.Reasoning.Effort, t.effort)
-	if !wire.Given(update.Text) {
+// addToolItem takes a result, or a call of a built-in or hosted tool.
+func (t *transcript) addToolItem(it item) error {
+	switch called, read := builtInOf(it), results[it.Type]; {
+	case called != nil && !it.ranOnServer():
+		if called == localShell {
+			it.CallID = cmp.Or(it.CallID, it.ID)
+			t.callIDs[it.ID] = it.CallID
+		}
+		return t.addCall(it, called.id(), called.arguments(it))
+	case read != nil:
+		output, err := read(it)
+		if it.CallID == "" && it.Name != "" {
+			output = slices.Insert(output, 0, plainText("From "+toolID{namespace: it.Namespace, name: it.Name}.plainName()+":"))
+		}
+		result := output.message(chat.Tool, true)
+		if result.CallID = it.CallID; it.Type == "local_shell_call_output" {
+			result.CallID = cmp.Or(it.CallID, t.callIDs[it.ID], it.ID)
+		}
+		t.messages = append(t.messages, result)
+		return err
+	case hostedItem.MatchString(it.Type):
+		t.messages = astext.AppendHosted(t.messages, astext.JSON(it))
 		return nil
+	default:
+		return fault.Invalid("type %q is not supported", it.Type)
 	}
-	var text struct {
-		Format textFormat `json:"format"`
+}
+
+// tell adds a system message, if there is anything to say.
+func (t *transcript) tell(text string) {
+	if text != "" {
+		t.messages = append(t.messages, chat.Message{Role: chat.System, Text: text})
 	}
-	if wire.Unmarshal(update.Text, &text) != nil {
-		return wire.Invalid("text must be an object with a format")
+}
+
+func (t *transcript) configure(update item) error {
+	t.effort = cmp.Or(update.Reasoning.Effort, t.effort)
+	var decoded struct {
+		Text struct {
+			Format textFormat `json:"format"`
+		} `json:"text"`
 	}
-	if text.Format.Type != "" {
-		t.schema, err = text.Format.schema()
+	if err := decodeMember("text", update.Text, &decoded); err != nil {
+		return err
 	}
-	return err
+	if format := decoded.Text.Format; format.Type != "" {
+		if _, err := format.schema(); err != nil {
+			return err
+		}
+		t.format = format
+		t.tell(astext.Settings{FormatDescription: format.description()}.Text())
+	}
+	return t.updateTools(update)
 }
 
 // turn returns the last message if it is the assistant's and has room for an item, and otherwise starts another.
 func (t *transcript) turn(hasRoom func(chat.Message) bool) *chat.Message {
+	t.unread = nil
 	if last := len(t.messages) - 1; last < 0 || t.messages[last].Role != chat.Assistant || !hasRoom(t.messages[last]) {
 		t.messages = append(t.messages, chat.Message{Role: chat.Assistant})
 	}
@@ -95,42 +143,46 @@ func (t *transcript) turn(hasRoom func(chat.Message) bool) *chat.Message {
 func (t *transcript) addMessage(it item) error {
 	role, known := roles[it.Role]
 	if !known {
-		return wire.Invalid("role must be system, developer, user or assistant, not %q", it.Role)
+		return fault.Invalid("role must be system, developer, user or assistant, not %q", it.Role)
 	}
-	message, err := it.Content.message(role)
 	switch {
-	case err != nil:
-		return err
 	case role == chat.Assistant:
+		reasoning, answer := it.Content.splitReasoning()
+		t.addReasoning(reasoning)
 		// Text on both sides of a call was generated as one.
-		t.turn(func(m chat.Message) bool { return m.Text == "" || len(m.Calls) > 0 }).Text += message.Text
+		t.turn(func(m chat.Message) bool { return m.Text == "" || len(m.Calls) > 0 }).Text += answer.textWithNotes()
+		return nil
 	case it.Content == nil:
-		return wire.Invalid("content is required")
+		return fault.Invalid("content is required")
 	default:
-		t.messages = append(t.messages, message)
+		t.messages = append(t.messages, it.Content.message(role, role.TakesImages()))
+		return it.Content.check(role)
 	}
-	return nil
 }
 
-func (t *transcript) addCall(it item, arguments string) error {
-	if it.Name == "" {
-		return wire.Invalid("name is required")
+// addAgentMessage refuses only what would leave the model without its task, since an agent cannot take a message back.
+func (t *transcript) addAgentMessage(it item) {
+	if at := slices.IndexFunc(it.Content, part.isEncrypted); at >= 0 && t.unread == nil {
+		t.unread = unreadable(at)
+	}
+	m := it.Content.message(chat.User, t.takesImages)
+	if author := it.member("author").Str; author != "" {
+		m.Text = "From " + author + " to " + cmp.Or(it.member("recipient").Str, "you") + ":" + chat.PartSeparator + m.Text
+	}
+	t.messages = append(t.messages, m)
+}
+
+func (t *transcript) addReasoning(text string) {
+	if text != "" {
+		t.turn(func(m chat.Message) bool { return m.Reasoning == "" }).Reasoning = text
+	}
+}
+
+func (t *transcript) addCall(it item, tool toolID, arguments string) error {
+	if tool.name == "" {
+		return fault.Invalid("name is required")
 	}
 	turn := t.turn(func(chat.Message) bool { return true })
-	turn.Calls = append(turn.Calls, chat.Call{ID: it.CallID, Name: t.tools.flatName(toolID{it.Namespace, it.Name}), Arguments: arguments})
+	turn.Calls = append(turn.Calls, chat.Call{ID: it.CallID, Name: t.tools.flatName(tool), Arguments: arguments})
 	return nil
-}
-
-// addTools describes tools where they arrive, unless that is in the prompt's head, so that they keep the prefix.
-func (t *transcript) addTools(tools []tool) error {
-	late := slices.ContainsFunc(t.messages, func(m chat.Message) bool { return m.Role != chat.System })
-	added, err := t.tools.add(tools, late)
-	if late && len(added) > 0 {
-		descriptions := make([]string, len(added))
-		for i, function := range added {
-			descriptions[i] = function.Describe()
-		}
-		t.messages = append(t.messages, chat.Message{Role: chat.System, Text: strings.Join(descriptions, chat.PartSeparator)})
-	}
-	return err
 }

@@ -2,12 +2,15 @@ package responses
 
 import (
 	"errors"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"simmer/server/internal/chat"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
@@ -17,6 +20,8 @@ type writer struct {
 	response         response
 	tools            *toolbox
 	encryptReasoning bool
+	// onlyPrefills means that the response is complete without any output.
+	onlyPrefills bool
 
 	stream   *wire.Reply
 	sequence int
@@ -26,42 +31,42 @@ type writer struct {
 	open    *outputItem
 	started int
 	// logprobs are those of tokens whose text is still held back.
-	logprobs []*infer.TokenLogprobs
+	logprobs []*generate.TokenLogprobs
 	// timings go with what the current event sends, if the request asked for them with each token.
-	timings *infer.Timings
+	timings *generate.Timings
 }
 
-func (w *writer) add(event infer.Event) error {
+func (w *writer) add(event generate.Event) error {
 	w.timings = event.Timings
 	defer func() { w.timings = nil }()
 	switch event.Kind {
-	case infer.Prefilled:
+	case generate.Prefilled:
 		w.send("response.in_progress", wire.Object{"response": w.response, "prompt_progress": event.Progress})
 		return w.err
-	case infer.Accepted:
+	case generate.Accepted:
 		w.send("response.created", wire.Object{"response": w.response})
 		return w.sendResponse("response.in_progress")
-	case infer.Waiting:
+	case generate.Waiting:
 		// Codex does not count a comment as a sign of life.
 		return w.sendResponse("response.in_progress")
-	case infer.Text:
+	case generate.Text:
 		w.addText(event)
 		return w.err
-	case infer.Reasoning:
+	case generate.Reasoning:
 		w.continueItem(reasoningItem)
 		w.extend(event.Text)
-	case infer.CallStart:
+	case generate.CallStart:
 		w.startCall(event.Call)
-	case infer.CallArguments:
+	case generate.CallArguments:
 		w.addArguments(event.Text)
-	case infer.CallEnd:
+	case generate.CallEnd:
 		w.endCall(event.Call)
 	}
 	w.logprobs = nil
 	return w.err
 }
 
-func (w *writer) addText(event infer.Event) {
+func (w *writer) addText(event generate.Event) {
 	if event.Logprobs != nil {
 		w.logprobs = append(w.logprobs, event.Logprobs)
 	}
@@ -71,15 +76,22 @@ func (w *writer) addText(event infer.Event) {
 	}
 }
 
+// startCall opens no item for a built-in tool, whose call is sent once it is whole.
 func (w *writer) startCall(call chat.Call) {
-	origin, kind := w.tools.origin(call.Name), functionItem
-	if origin.custom {
-		kind = customItem
+	switch id, custom := w.tools.origin(call.Name); {
+	case id.builtIn != nil:
+		w.leaveItem(completed)
+	case custom:
+		w.startItem(&outputItem{kind: customItem, callID: call.ID, tool: id})
+	default:
+		w.startItem(&outputItem{kind: functionItem, callID: call.ID, tool: id})
 	}
-	w.startItem(&outputItem{kind: kind, callID: call.ID, tool: origin.toolID})
 }
 
 func (w *writer) addArguments(fragment string) {
+	if w.open == nil {
+		return
+	}
 	if w.open.kind == customItem {
 		fragment = w.open.input.push(fragment)
 	}
@@ -87,6 +99,10 @@ func (w *writer) addArguments(fragment string) {
 }
 
 func (w *writer) endCall(call chat.Call) {
+	if id, _ := w.tools.origin(call.Name); id.builtIn != nil {
+		w.addBuiltInCall(id.builtIn, call)
+		return
+	}
 	if text := &w.open.text; w.open.kind == customItem {
 		input := customInput(call.Arguments)
 		if rest, agrees := strings.CutPrefix(input, text.String()); agrees {
@@ -97,6 +113,28 @@ func (w *writer) endCall(call chat.Call) {
 		}
 	}
 	w.endItem(completed)
+}
+
+func (w *writer) addBuiltInCall(tool *builtIn, call chat.Call) {
+	index, described := w.started, tool.describeCall(call.Arguments)
+	w.started++
+	maps.Copy(described, wire.Object{
+		"type": tool.callType, "id": w.response.itemID(tool.idPrefix, index), "call_id": call.ID, "status": completed,
+	})
+	begun := maps.Clone(described)
+	begun["status"] = inProgress
+	var commands []gjson.Result
+	if tool == shell {
+		begun["action"], commands = wire.Object{"commands": []string{}}, gjson.Get(call.Arguments, "commands").Array()
+	}
+	w.send("response.output_item.added", wire.Object{"output_index": index, "item": begun})
+	for i, command := range commands {
+		w.send("response.shell_call_command.added", wire.Object{"output_index": index, "command_index": i, "command": ""})
+		w.send("response.shell_call_command.delta", wire.Object{"output_index": index, "command_index": i, "delta": command.Str})
+		w.send("response.shell_call_command.done", wire.Object{"output_index": index, "command_index": i, "command": command.Str})
+	}
+	w.send("response.output_item.done", wire.Object{"output_index": index, "item": described})
+	w.response.Output = append(w.response.Output, described)
 }
 
 func (w *writer) continueItem(kind itemKind) {
@@ -158,9 +196,9 @@ func (w *writer) endItem(status string) {
 var errBrokenCall = errors.New("the model wrote a tool call that is not well formed, and must not be run")
 
 // finish completes the response, but does not send it.
-func (w *writer) finish(summary infer.Summary) error {
+func (w *writer) finish(summary generate.Summary) error {
 	w.response.account(summary)
-	if summary.Stop == infer.StopLimit {
+	if summary.Stop == generate.StopLimit && !w.onlyPrefills {
 		w.leaveItem(incomplete)
 		w.response.Status, w.response.IncompleteDetails = incomplete, &wire.Object{"reason": "max_output_tokens"}
 		return w.err

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"simmer/server/internal/chat"
-	"simmer/server/internal/infer"
+	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
@@ -18,13 +18,13 @@ func TestOnlyCallsThatEndAreHandedOver(t *testing.T) {
 	w := writer{tools: newToolbox(), stream: wire.NewReply(recorder, wire.LlamaError)}
 	for _, name := range []string{"abandoned", "whole", "cut_off"} {
 		call := chat.Call{ID: name, Name: name, Arguments: "{}"}
-		require.NoError(t, w.add(infer.Event{Kind: infer.CallStart, Call: call}))
-		require.NoError(t, w.add(infer.Event{Kind: infer.CallArguments, Text: call.Arguments}))
+		require.NoError(t, w.add(generate.Event{Kind: generate.CallStart, Call: call}))
+		require.NoError(t, w.add(generate.Event{Kind: generate.CallArguments, Text: call.Arguments}))
 		if name == "whole" {
-			require.NoError(t, w.add(infer.Event{Kind: infer.CallEnd, Call: call}))
+			require.NoError(t, w.add(generate.Event{Kind: generate.CallEnd, Call: call}))
 		}
 	}
-	require.NoError(t, w.finish(infer.Summary{Stop: infer.StopLimit, BrokenCall: true}))
+	require.NoError(t, w.finish(generate.Summary{Stop: generate.StopLimit, BrokenCall: true}))
 
 	require.Equal(t, incomplete, w.response.Status)
 	require.Len(t, w.response.Output, 1)

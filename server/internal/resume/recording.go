@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"simmer/server/internal/fault"
 	"simmer/server/internal/wire"
 )
 
@@ -19,12 +20,16 @@ type recording struct {
 	// stop ends the request, and release leaves that to its client's connection again.
 	stop, release func()
 	startedAt     time.Time
+	// expiry is set once the stream has ended, and belongs to the lock of Streams.
+	expiry *time.Timer
 
 	mu sync.Mutex
 	// data follows the dropped bytes. What it holds is never written over, so a reader may keep a part of it.
 	data    []byte
 	dropped int
-	endedAt time.Time
+	// allocated is the size of the array that data is a part of.
+	allocated int
+	endedAt   time.Time
 	// changed is closed at the next bytes or the end. It is nil while no reader waits.
 	changed chan struct{}
 }
@@ -32,11 +37,22 @@ type recording struct {
 func (r *recording) add(lines []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.data = append(r.data, lines...)
-	if excess := len(r.data) - maxBytes; excess > 0 {
-		r.data, r.dropped = r.data[excess:], r.dropped+excess
+	excess := max(0, len(r.data)+len(lines)-maxBytes)
+	fromData := min(excess, len(r.data))
+	r.data, lines, r.dropped = r.data[fromData:], lines[excess-fromData:], r.dropped+excess
+	// append alone would keep all of one huge event behind its end.
+	if size := len(r.data) + len(lines); size > cap(r.data) {
+		r.allocated = size + size/4
+		r.data = append(make([]byte, 0, r.allocated), r.data...)
 	}
+	r.data = append(r.data, lines...)
 	r.wake()
+}
+
+func (r *recording) bytes() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.allocated
 }
 
 func (r *recording) end() {
@@ -65,7 +81,7 @@ func (r *recording) from(offset int) ([]byte, <-chan struct{}, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if size := r.dropped + len(r.data); offset < r.dropped || offset > size {
-		return nil, nil, wire.Invalid("from must be between %d and %d: only those bytes of the stream are kept", r.dropped, size)
+		return nil, nil, fault.Invalid("from must be between %d and %d: only those bytes of the stream are kept", r.dropped, size)
 	}
 	if r.endedAt.IsZero() && r.changed == nil {
 		r.changed = make(chan struct{})

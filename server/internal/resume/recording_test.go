@@ -1,6 +1,7 @@
 package resume
 
 import (
+	"bytes"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -54,4 +55,17 @@ func TestAStalledClientDoesNotHoldUpItsNamedStream(t *testing.T) {
 		require.NoError(t, <-ran)
 		require.Equal(t, "onetwo", stalled.Body.String())
 	})
+}
+
+func TestARecordingKeepsOnlyItsEndInMemory(t *testing.T) {
+	var r recording
+	var all []byte
+	for i, size := range []int{10, 3 * maxBytes, 10, maxBytes - 5, maxBytes / 2, 10} {
+		lines := bytes.Repeat([]byte{byte(i)}, size)
+		all = append(all, lines...)
+		r.add(lines)
+		require.True(t, bytes.Equal(all[max(0, len(all)-maxBytes):], r.data))
+		require.Equal(t, len(all), r.dropped+len(r.data))
+		require.LessOrEqual(t, r.bytes(), maxBytes*5/4)
+	}
 }

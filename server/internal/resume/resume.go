@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"simmer/server/internal/fault"
 	"simmer/server/internal/wire"
 )
 
@@ -36,11 +37,16 @@ type Streams struct {
 // New returns an empty Streams.
 func New() *Streams {
 	// No one could stop a stream that is no longer kept, so it then ends with its connection like any other.
-	recent, _ := simplelru.NewLRU(maxStreams, func(_ key, r *recording) { r.release() })
+	recent, _ := simplelru.NewLRU(maxStreams, func(_ key, r *recording) {
+		r.release()
+		if r.expiry != nil {
+			r.expiry.Stop()
+		}
+	})
 	return &Streams{recent: recent}
 }
 
-var errStopped = wire.Invalid("the request was cancelled by DELETE /v1/stream")
+var errStopped = fault.Invalid("the request was cancelled by DELETE /v1/stream")
 
 // Run has answer reply to a request. If that streams and names its conversation, it is recorded and goes on without its client.
 func (s *Streams) Run(tenant string, reply *wire.Reply, r *http.Request, answer func(*http.Request) error) error {
@@ -58,7 +64,7 @@ func (s *Streams) Run(tenant string, reply *wire.Reply, r *http.Request, answer 
 	case wire.Unmarshal(body, &q) != nil || !q.Stream:
 		return answer(r)
 	case len(k.id) > maxIDBytes:
-		return wire.Invalid("%s is over %d bytes", header, maxIDBytes)
+		return fault.Invalid("%s is over %d bytes", header, maxIDBytes)
 	}
 
 	client := r.Context()
@@ -94,7 +100,7 @@ func (s *Streams) Run(tenant string, reply *wire.Reply, r *http.Request, answer 
 	if err = answer(r.WithContext(ctx)); err != nil && errors.Is(context.Cause(ctx), errStopped) {
 		err = errStopped
 	}
-	if size, _ := recorded.state(); err == nil || size == 0 || wire.AsError(err).Panic != "" {
+	if size, _ := recorded.state(); err == nil || size == 0 || fault.Of(err).Panic != "" {
 		return err
 	}
 	// A failure is the stream's last event, so it must be sent before the recording ends.
@@ -115,9 +121,23 @@ func (s *Streams) finish(k key, r *recording) {
 		s.forget(k, r.startedAt)
 		return
 	}
-	// The timer must not hold the recording, which may be evicted long before.
-	startedAt := r.startedAt
-	time.AfterFunc(keptFor, func() { s.forget(k, startedAt) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A timer for a stream that is no longer kept would be memory without a bound.
+	if kept, _ := s.recent.Peek(k); kept == r {
+		startedAt := r.startedAt
+		r.expiry = time.AfterFunc(keptFor, func() { s.forget(k, startedAt) })
+	}
+}
+
+// Bytes is the memory of the streams that are kept.
+func (s *Streams) Bytes() (bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.recent.Values() {
+		bytes += r.bytes()
+	}
+	return bytes
 }
 
 // forget leaves a later stream of the conversation alone.
@@ -133,7 +153,7 @@ func (s *Streams) forget(k key, startedAt time.Time) {
 func (s *Streams) find(tenant string, r *http.Request) (key, *recording, error) {
 	k := key{tenant, r.URL.Query().Get("conv_id")}
 	if k.id == "" {
-		return k, nil, wire.Invalid("conv_id is missing from the query")
+		return k, nil, fault.Invalid("conv_id is missing from the query")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -145,7 +165,7 @@ func (s *Streams) find(tenant string, r *http.Request) (key, *recording, error) 
 func (s *Streams) Replay(tenant string, reply *wire.Reply, r *http.Request) error {
 	offset, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("from"), "0"))
 	if err != nil {
-		return wire.Invalid("from must be a count of bytes")
+		return fault.Invalid("from must be a count of bytes")
 	}
 	_, recorded, err := s.find(tenant, r)
 	if err != nil {

@@ -69,6 +69,12 @@ func appendList(data []byte, list []int32) []byte {
 	return data
 }
 
+// Recognizes reports whether a file begins as a saved slot does, be it damaged or llama-server's.
+func Recognizes(file io.Reader) (bool, error) {
+	start, err := io.ReadAll(io.LimitReader(file, int64(len(magic))))
+	return string(start) == magic || string(start) == foreignMagic, err
+}
+
 var errCut = errors.New("it is cut off or damaged")
 
 // Read reads a file of Simmer's, or the tokens at the start of one of llama-server's.

@@ -3,10 +3,10 @@ package wire
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
-	"runtime/debug"
 	"strings"
+
+	"simmer/server/internal/fault"
 )
 
 // Error is a failure with the HTTP status that it deserves. Each protocol gives it its own shape.
@@ -15,8 +15,6 @@ type Error struct {
 	Message string
 	// PromptTokens and ContextSize are set if the prompt does not fit.
 	PromptTokens, ContextSize int
-	// Panic is the cause and the stack of one, for the log alone.
-	Panic string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -24,45 +22,22 @@ func (e *Error) Error() string { return e.Message }
 // IsOverflow reports whether the prompt does not fit the context.
 func (e *Error) IsOverflow() bool { return e.ContextSize > 0 }
 
-// Invalid returns the error for a request that is at fault.
-func Invalid(format string, args ...any) error {
-	return &Error{Status: http.StatusBadRequest, Message: fmt.Sprintf(format, args...)}
+var statuses = map[fault.Kind]int{
+	fault.Internal:        http.StatusInternalServerError,
+	fault.InvalidRequest:  http.StatusBadRequest,
+	fault.ContextOverflow: http.StatusBadRequest,
+	fault.NotSupported:    http.StatusNotImplemented,
+	fault.Unavailable:     http.StatusServiceUnavailable,
+	fault.TooSlow:         http.StatusRequestTimeout,
 }
 
-// Overloaded returns the error for a request that may well succeed a little later.
-func Overloaded(format string, args ...any) error {
-	return &Error{Status: http.StatusServiceUnavailable, Message: "the server is overloaded: " + fmt.Sprintf(format, args...)}
-}
-
-// Recover, when deferred, turns a panic into a 500.
-func Recover(err *error) {
-	if cause := recover(); cause != nil {
-		*err = &Error{
-			Status: http.StatusInternalServerError, Message: "the request failed on a fault in the server, whose log has the cause",
-			Panic: fmt.Sprintf("%v\n%s", cause, debug.Stack()),
-		}
-	}
-}
-
-// Unsupported returns the error for a request that this server was not started for.
-func Unsupported(format string, args ...any) error {
-	return &Error{Status: http.StatusNotImplemented, Message: fmt.Sprintf(format, args...)}
-}
-
-// Overflow returns the error for a prompt that leaves no room for a reply. Agents compact on these very words.
-func Overflow(promptTokens, contextSize int) error {
-	return &Error{
-		Status: http.StatusBadRequest, PromptTokens: promptTokens, ContextSize: contextSize,
-		Message: fmt.Sprintf("prompt is too long: %d tokens > %d maximum; the request exceeds the available context size", promptTokens, contextSize-1),
-	}
-}
-
-// AsError returns the Error in err, or else a 500.
+// AsError returns the Error in err, or else one with the status of its kind.
 func AsError(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return known
 	}
-	return &Error{Status: http.StatusInternalServerError, Message: err.Error()}
+	f := fault.Of(err)
+	return &Error{Status: statuses[f.Kind], Message: f.Message, PromptTokens: f.PromptTokens, ContextSize: f.ContextSize}
 }
 
 // brief leaves out the middle of a message that quotes much of the request.

@@ -6,20 +6,15 @@ import (
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"errors"
-	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"reflect"
 	"strconv"
 	"strings"
+
+	"simmer/server/internal/fault"
+	"simmer/server/internal/jsonvalue"
 )
-
-// MaxBodyBytes is far above a million tokens of text.
-const MaxBodyBytes = 128 << 20
-
-// ErrBodyTooLarge refuses a body of over MaxBodyBytes.
-var ErrBodyTooLarge = &Error{Status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("the request body is over %d MiB", MaxBodyBytes>>20)}
 
 // Object is a JSON object of a reply. Requests never pass through one, since it loses the order of keys.
 type Object = map[string]any
@@ -50,42 +45,15 @@ func wholeNumber[T int | int32 | int64](d *jsontext.Decoder, n *T) error {
 	if err != nil {
 		f, _ := strconv.ParseFloat(string(text), 64)
 		if f != math.Trunc(f) || math.Abs(f) >= 1<<63 {
-			return Expected("a whole number in range")
+			return jsonvalue.Expected("a whole number in range")
 		}
 		whole = int64(f)
 	}
 	if int64(T(whole)) != whole {
-		return Expected("a whole number in range")
+		return jsonvalue.Expected("a whole number in range")
 	}
 	*n = T(whole)
 	return nil
-}
-
-// Expected is the error of a type that decodes itself, and says what it takes.
-type Expected string
-
-func (e Expected) Error() string { return "must be " + string(e) }
-
-// ReadBody returns the request's body, if it is not too large.
-func ReadBody(r *http.Request) ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, MaxBodyBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, ErrBodyTooLarge
-	}
-	if refusal, ok := errors.AsType[*Error](err); ok {
-		return nil, refusal
-	}
-	if err != nil {
-		return nil, Invalid("cannot read the request body: %v", err)
-	}
-	return body, nil
-}
-
-// PeekBody is ReadBody, after which the body can be read again.
-func PeekBody(r *http.Request) ([]byte, error) {
-	body, err := ReadBody(r)
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	return body, err
 }
 
 // Decode reads the request's JSON body over the defaults in v.
@@ -106,34 +74,34 @@ func Unmarshal(body []byte, v any) error {
 	}
 	switch {
 	case len(body) == 0:
-		return Invalid("the request body is empty")
+		return fault.Invalid("the request body is empty")
 	case bytes.HasPrefix(body, []byte("\xff\xfe")), bytes.HasPrefix(body, []byte("\xfe\xff")):
-		return Invalid("the request body is UTF-16: send it as UTF-8")
+		return fault.Invalid("the request body is UTF-16: send it as UTF-8")
 	case body[0] != opening:
-		return Invalid("the request body must be a JSON %s", kind)
+		return fault.Invalid("the request body must be a JSON %s", kind)
 	}
-	if err := CheckShape(body); err != nil {
-		return Invalid("the request body %v", err)
+	if err := jsonvalue.CheckShape(body); err != nil {
+		return fault.Invalid("the request body %v", err)
 	}
 	err := json.Unmarshal(body, v, decodeOptions)
 	if err == nil {
 		return nil
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return Invalid("the request body is not valid JSON: %v at byte %d", syntax.Err, syntax.ByteOffset)
+		return fault.Invalid("the request body is not valid JSON: %v at byte %d", syntax.Err, syntax.ByteOffset)
 	}
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
-		return Invalid("%v", err)
+		return fault.Invalid("%v", err)
 	}
-	expected, ok := errors.AsType[Expected](err)
+	expected, ok := errors.AsType[jsonvalue.Expected](err)
 	if !ok {
 		expected = describe(semantic.GoType)
 	}
-	return Invalid("%s %v", fieldName(semantic.JSONPointer), expected)
+	return fault.Invalid("%s %v", fieldName(semantic.JSONPointer), expected)
 }
 
-func describe(t reflect.Type) Expected {
+func describe(t reflect.Type) jsonvalue.Expected {
 	if t == nil {
 		return "of another type"
 	}
@@ -164,56 +132,6 @@ func fieldName(pointer jsontext.Pointer) string {
 		}
 	}
 	return strings.TrimPrefix(name.String(), ".")
-}
-
-// Mismatch skips the next value, and returns the error that says what it should have been.
-func Mismatch(d *jsontext.Decoder, expected Expected) error {
-	if err := d.SkipValue(); err != nil {
-		return err
-	}
-	return expected
-}
-
-// StringOrList decodes an array, or a string that stands for the one element that wrap makes of it.
-func StringOrList[List ~[]T, T any](d *jsontext.Decoder, list *List, expected Expected, wrap func(string) T) error {
-	switch d.PeekKind() {
-	case '"':
-		var text string
-		err := json.UnmarshalDecode(d, &text)
-		*list = List{wrap(text)}
-		return err
-	case '[', 'n':
-		var elements []T
-		err := json.UnmarshalDecode(d, &elements)
-		*list = elements
-		return err
-	default:
-		return Mismatch(d, expected)
-	}
-}
-
-// Strings is a list of strings that may be given as one.
-type Strings []string
-
-// UnmarshalJSONFrom implements json.UnmarshalerFrom.
-func (s *Strings) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	return StringOrList(d, s, "a string or an array of strings", func(text string) string { return text })
-}
-
-// Given reports whether a raw field is present and not null.
-func Given(value jsontext.Value) bool { return len(value) > 0 && value.Kind() != 'n' }
-
-// JSONText is JSON inside a string, which some clients send as the value itself.
-type JSONText string
-
-// UnmarshalJSONFrom implements json.UnmarshalerFrom.
-func (t *JSONText) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	if kind := d.PeekKind(); kind == '"' || kind == 'n' {
-		return json.UnmarshalDecode(d, (*string)(t))
-	}
-	value, err := d.ReadValue()
-	*t = JSONText(value)
-	return err
 }
 
 // Marshal encodes a reply.

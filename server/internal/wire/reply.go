@@ -20,6 +20,8 @@ type Reply struct {
 	OnStreamError func(*Error)
 	// Record, if set, is given the bytes of the stream in place of the client, so that the stream never waits for one.
 	Record func([]byte)
+	// BeforeSend, if set, is told the size of a reply that is sent whole.
+	BeforeSend func(bytes int)
 }
 
 // NewReply returns a reply whose errors have this shape.
@@ -35,6 +37,9 @@ func (r *Reply) send(status int, v any) error {
 	body, err := Marshal(v)
 	if err != nil {
 		return err
+	}
+	if r.BeforeSend != nil {
+		r.BeforeSend(len(body))
 	}
 	r.w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	if status == http.StatusServiceUnavailable {

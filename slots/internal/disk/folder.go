@@ -22,7 +22,7 @@ type Folder struct {
 	index fs.FileInfo
 }
 
-// Root is the part of a cache folder that Simmer owns. The folder itself may be anyone's.
+// Root is the part of a cache folder that Simmer writes to.
 func Root(dir string) string { return filepath.Join(dir, "prompts") }
 
 // Open opens or creates the cache in dir. A lost or damaged index is rebuilt from the files.
@@ -41,10 +41,13 @@ func Open(dir string, log *slog.Logger) (*Folder, error) {
 }
 
 func (f *Folder) open() error {
-	if err := errors.Join(os.MkdirAll(f.temporary(), 0o700), os.Chmod(f.dir, 0o700)); err != nil {
+	if err := f.checkNamesAreFree(); err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(f.dir, "lock"), flock.SetPermissions(0o600))
+	if err := f.makePrivate(); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(f.dir, lockName), flock.SetPermissions(0o600))
 	if err := lock.Lock(); err != nil {
 		return err
 	}
@@ -63,6 +66,18 @@ func (f *Folder) open() error {
 	return err
 }
 
+// makePrivate creates the folder, or closes to others one that was copied with a wider mode. One that is shared keeps its mode.
+func (f *Folder) makePrivate() error {
+	if err := os.MkdirAll(f.dir, 0o700); err != nil {
+		return err
+	}
+	info, err := os.Stat(f.dir)
+	if err != nil || info.Mode().Perm()&0o077 == 0 || f.isShared() {
+		return err
+	}
+	return os.Chmod(f.dir, 0o700)
+}
+
 // ReopenIfReplaced opens the folder anew if its index is no longer the one that is open.
 func (f *Folder) ReopenIfReplaced() (bool, error) {
 	if current, err := os.Stat(f.indexPath()); err == nil && f.index != nil && os.SameFile(current, f.index) {
@@ -76,7 +91,7 @@ func (f *Folder) ReopenIfReplaced() (bool, error) {
 // Close closes the index.
 func (f *Folder) Close() error { return f.db.Close() }
 
-func (f *Folder) indexPath() string { return filepath.Join(f.dir, "index.db") }
+func (f *Folder) indexPath() string { return filepath.Join(f.dir, indexName) }
 func (f *Folder) temporary() string { return filepath.Join(f.dir, "tmp") }
 func (f *Folder) items() string     { return filepath.Join(f.dir, "items") }
 
@@ -87,10 +102,10 @@ func (f *Folder) path(name Name) string {
 
 // sweepTemporary removes what a killed server was writing. Newer files may be a live one's.
 func (f *Folder) sweepTemporary() {
-	files, _ := os.ReadDir(f.temporary())
-	for _, file := range files {
-		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > time.Minute {
-			_ = os.Remove(filepath.Join(f.temporary(), file.Name()))
+	paths, _ := f.temporaryFiles()
+	for _, path := range paths {
+		if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > time.Minute {
+			_ = os.Remove(path)
 		}
 	}
 }

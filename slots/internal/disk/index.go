@@ -2,13 +2,11 @@ package disk
 
 import (
 	"database/sql"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -46,8 +44,8 @@ func lacksRoom(err error) bool { return hasCode(err, sqlite3.ErrFull, sqlite3.Er
 
 func init() {
 	sql.Register("simmer-index", &sqlite3.SQLiteDriver{ConnectHook: func(conn *sqlite3.SQLiteConn) error {
-		// A short log keeps the folder near its budget.
-		_, err := conn.Exec("PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144", nil)
+		// A short log keeps the folder near its budget. The system caches the file's pages already.
+		_, err := conn.Exec("PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144; PRAGMA cache_size = -256", nil)
 		return err
 	}})
 }
@@ -91,7 +89,7 @@ func (f *Folder) prepareIndex() error {
 	case err != nil:
 	case version == 0:
 		err = f.transact(func(tx *sql.Tx) error {
-			_, err := tx.Exec(fmt.Sprintf("%s PRAGMA user_version = %d; PRAGMA application_id = %[2]d", schema, formatVersion))
+			_, err := tx.Exec(fmt.Sprintf("%s PRAGMA user_version = %d; PRAGMA application_id = %[2]d", schema+budgetSchema, formatVersion))
 			return err
 		})
 	case version == formatVersion:
@@ -102,7 +100,7 @@ func (f *Folder) prepareIndex() error {
 		err = errIndexDamaged
 	}
 	if err == nil {
-		_, err = f.db.Exec(runningTotal)
+		_, err = f.db.Exec(runningTotal + dropCharges)
 	}
 	if err != nil {
 		return err
@@ -122,10 +120,16 @@ func (f *Folder) checkIndex() error {
 	}
 	// A damaged schema can still parse, and then lacks what some query names.
 	const sqlitesOwn = "CREATE TABLE sqlite_sequence(name,seq)"
-	if err == nil && (verdict != "ok" || !slices.Equal(statements(found), statements(schema+sqlitesOwn))) {
-		err = errIndexDamaged
+	switch has := func(script string) bool { return slices.Equal(statements(found), statements(script+sqlitesOwn)) }; {
+	case err != nil, verdict == "ok" && has(schema+budgetSchema):
+		return err
+	case verdict == "ok" && has(schema):
+		return f.transact(func(tx *sql.Tx) error {
+			_, err := tx.Exec(budgetSchema)
+			return err
+		})
 	}
-	return err
+	return errIndexDamaged
 }
 
 func statements(script string) []string {
@@ -143,29 +147,25 @@ func (f *Folder) listStrays() error {
 	for _, entry := range entries {
 		listed[entry.Name] = entry
 	}
-	strays := map[string]Name{}
-	err = filepath.WalkDir(f.items(), func(path string, file fs.DirEntry, err error) error {
-		if err != nil || file.IsDir() {
-			return ignoreMissing(err)
-		}
-		var name Name
-		decoded, _ := hex.DecodeString(file.Name())
-		if copy(name[:], decoded); listed[name].StateBytes == 0 {
-			strays[path] = name
-		}
-		return nil
-	})
+	names, _, err := f.namedLikeItems()
 	if err != nil {
 		return err
 	}
-	return f.transact(func(tx *sql.Tx) (err error) {
-		for path, name := range strays {
-			var entry Entry
-			if withRecord(path, name, func(record *recordReader) error { entry = record.entry; return nil }) != nil {
-				err = ignoreMissing(os.Remove(path))
-			} else {
-				entry.Score, entry.Uses = listed[name].Score, listed[name].Uses
+	return f.transact(func(tx *sql.Tx) error {
+		for _, name := range names {
+			row, isListed := listed[name]
+			if row.StateBytes > 0 {
+				continue
+			}
+			entry, err := f.readEntry(name)
+			switch {
+			case err == nil:
+				entry.Score, entry.Uses = row.Score, row.Uses
 				err = insert(tx, "REPLACE", entry, entry.StateBytes)
+			case isListed || f.isItem(name):
+				err = f.removeFiles([]Name{name})
+			default:
+				err = nil
 			}
 			if err != nil {
 				return err

@@ -24,7 +24,7 @@ func openQuietly(t *testing.T, dir string) *Folder {
 func putBlock(t *testing.T, folder *Folder, token int32) Entry {
 	entry := NewEntry(Header{Tokens: []int32{token}})
 	entry.Score, entry.Uses = 1.5, 2
-	_, err := folder.Put(nil, entry, someState, 1<<20)
+	_, err := folder.Put(nil, entry, someState, Budget{Bytes: 1 << 20})
 	require.NoError(t, err)
 	return entry
 }
@@ -43,7 +43,7 @@ func TestNoFlippedBitInTheIndexCostsAnItem(t *testing.T) {
 	dir := t.TempDir()
 	weights := filepath.Join(dir, "model.gguf")
 	require.NoError(t, os.WriteFile(weights, []byte("weights"), 0o600))
-	model, err := StatModel([]string{weights})
+	model, err := OpenModel([]string{weights})
 	require.NoError(t, err)
 	folder := openQuietly(t, dir)
 	hash, err := folder.Hash(t.Context(), model)
@@ -110,11 +110,12 @@ func TestTheTotalFollowsEveryServersChanges(t *testing.T) {
 		entry.Score = random.Float64()
 		switch roll := random.IntN(20); {
 		case roll == 0:
-			require.NoError(t, folder.Clear())
+			_, err := folder.Clear(func(Header) bool { return true })
+			require.NoError(t, err)
 		case roll < 5:
 			require.NoError(t, folder.Discard(entry.Name))
 		default:
-			if _, err := folder.Put(nil, entry, someState[random.IntN(400):], 5000); err != nil {
+			if _, err := folder.Put(nil, entry, someState[random.IntN(400):], Budget{Bytes: 5000}); err != nil {
 				require.ErrorIs(t, err, ErrOutranked)
 			}
 		}

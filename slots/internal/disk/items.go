@@ -36,8 +36,10 @@ func insert(tx *sql.Tx, onConflict string, e Entry, chargedState int64) error {
 
 // Since returns the entries added or completed after a serial number, parents
 // first, and the number to ask with next time. It reads only the index.
-func (f *Folder) Since(serial int64) ([]Entry, int64, error) {
-	rows, err := f.db.Query("SELECT serial, name, score, uses, bytes, state_bytes, header FROM items WHERE serial > ? ORDER BY serial", serial)
+func (f *Folder) Since(serial int64) ([]Entry, int64, error) { return since(f.db, serial) }
+
+func since(q querier, serial int64) ([]Entry, int64, error) {
+	rows, err := q.Query("SELECT serial, name, score, uses, bytes, state_bytes, header FROM items WHERE serial > ? ORDER BY serial", serial)
 	if err != nil {
 		return nil, serial, err
 	}
@@ -64,23 +66,13 @@ func (f *Folder) Since(serial int64) ([]Entry, int64, error) {
 	return entries, latest, rows.Err()
 }
 
-// ErrOutranked means that room for an item would cost more valuable ones. Nothing was changed.
-var ErrOutranked = errors.New("the item is not worth its room")
-
 // Put stores an item, and lists those of its ancestors that are not listed yet. It returns
 // the names that it evicted to stay within budget.
-func (f *Folder) Put(ancestors []Entry, item Entry, state []byte, budget int64) (evicted []Name, err error) {
+func (f *Folder) Put(ancestors []Entry, item Entry, state []byte, budget Budget) (evicted []Name, err error) {
 	// The room is claimed first, so that neither a crash nor another server can exceed the budget.
+	var isCharged bool
 	err = f.transact(func(tx *sql.Tx) (err error) {
-		for _, ancestor := range ancestors {
-			if err := insert(tx, "IGNORE", ancestor, 0); err != nil {
-				return err
-			}
-		}
-		if err := insert(tx, "REPLACE", item, int64(len(state))); err != nil {
-			return err
-		}
-		evicted, err = f.evict(tx, budget, item.Name)
+		evicted, isCharged, err = f.claimRoom(tx, ancestors, item, int64(len(state)), budget)
 		return err
 	})
 	if err != nil {
@@ -90,7 +82,12 @@ func (f *Folder) Put(ancestors []Entry, item Entry, state []byte, budget int64) 
 		return evicted, errors.Join(err, f.Discard(item.Name))
 	}
 	item.StateBytes = int64(len(state))
-	return evicted, f.transact(func(tx *sql.Tx) error { return insert(tx, "REPLACE", item, item.StateBytes) })
+	return evicted, f.transact(func(tx *sql.Tx) error {
+		if err := insert(tx, "REPLACE", item, item.StateBytes); err != nil || !isCharged {
+			return err
+		}
+		return chargeTo(tx, budget, item.Name) // the charge went with the row that was replaced
+	})
 }
 
 func (f *Folder) writeFile(entry Entry, state []byte) error {
@@ -98,7 +95,7 @@ func (f *Folder) writeFile(entry Entry, state []byte) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.MkdirAll(f.temporary(), 0o700)); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(f.temporary(), "")
+	file, err := os.CreateTemp(f.temporary(), temporaryPrefix)
 	if err != nil {
 		return err
 	}
@@ -109,58 +106,6 @@ func (f *Folder) writeFile(entry Entry, state []byte) error {
 		_ = os.Remove(file.Name())
 	}
 	return err
-}
-
-// Trim evicts the least valuable items until the folder is within budget.
-func (f *Folder) Trim(budget int64) (evicted []Name, err error) {
-	err = f.transact(func(tx *sql.Tx) (err error) {
-		evicted, err = f.evict(tx, budget, Name{})
-		return err
-	})
-	return evicted, err
-}
-
-func (f *Folder) evict(tx *sql.Tx, budget int64, newcomer Name) ([]Name, error) {
-	total, err := totalBytes(tx)
-	if err != nil || total <= budget {
-		return nil, err
-	}
-	victims, err := leastValuable(tx, total-budget)
-	if err != nil {
-		return nil, err
-	}
-	if slices.Contains(victims, newcomer) {
-		return nil, ErrOutranked
-	}
-	for _, name := range victims {
-		if err := ignoreMissing(os.Remove(f.path(name))); err != nil {
-			return nil, err
-		}
-		if _, err := tx.Exec("DELETE FROM items WHERE name = ?", name[:]); err != nil {
-			return nil, err
-		}
-	}
-	return victims, nil
-}
-
-func leastValuable(tx *sql.Tx, wanted int64) ([]Name, error) {
-	rows, err := tx.Query("SELECT name, bytes FROM items ORDER BY score, depth DESC")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = rows.Close() }()
-	var names []Name
-	for wanted > 0 && rows.Next() {
-		var stored []byte
-		var size int64
-		if err := rows.Scan(&stored, &size); err != nil {
-			return nil, err
-		}
-		var name Name
-		copy(name[:], stored)
-		names, wanted = append(names, name), wanted-size
-	}
-	return names, rows.Err()
 }
 
 // Read fills state, which has the entry's StateBytes, and verifies it.
@@ -208,21 +153,3 @@ func (f *Folder) Rescore(entries []Entry) (gone []Name, err error) {
 
 // Bytes is how much of the budget is used, by all servers and models.
 func (f *Folder) Bytes() (int64, error) { return totalBytes(f.db) }
-
-// Clear removes every item, and the tokens in the index with them.
-func (f *Folder) Clear() error {
-	// On a full disk the real index can be opened only once the files are gone.
-	if f.index == nil {
-		if err := errors.Join(os.RemoveAll(f.items()), f.db.Close(), f.open()); err != nil {
-			return err
-		}
-	}
-	err := f.transact(func(tx *sql.Tx) error {
-		_, err := tx.Exec("DELETE FROM items")
-		return errors.Join(err, os.RemoveAll(f.items()), os.RemoveAll(f.temporary()))
-	})
-	if err == nil {
-		_, err = f.db.Exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-	}
-	return err
-}

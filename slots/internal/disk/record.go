@@ -53,9 +53,11 @@ type Header struct {
 func (h Header) IsCheckpoint() bool { return len(h.Tokens) == 0 }
 
 // ParentName decodes Parent. It is zero at position 0.
-func (h Header) ParentName() Name {
-	decoded, _ := hex.DecodeString(h.Parent)
-	var name Name
+func (h Header) ParentName() Name { return ParseName(h.Parent) }
+
+// ParseName decodes as much of a name as a text spells in hex.
+func ParseName(text string) (name Name) {
+	decoded, _ := hex.DecodeString(text)
 	copy(name[:], decoded)
 	return name
 }

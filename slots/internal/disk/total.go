@@ -14,6 +14,7 @@ CREATE TEMP TRIGGER resized AFTER UPDATE OF bytes ON items BEGIN UPDATE total SE
 `
 
 type querier interface {
+	Query(query string, args ...any) (*sql.Rows, error)
 	QueryRow(query string, args ...any) *sql.Row
 }
 

@@ -59,7 +59,7 @@ func TestMatchingIsExactToTheToken(t *testing.T) {
 			}
 
 			added := 0
-			for _, node := range root.Insert(sequence) {
+			for _, node := range root.Insert(sequence, false) {
 				if !node.Block.Held() {
 					require.Equal(t, sequence[:node.End()], node.Path())
 					require.LessOrEqual(t, len(node.Tokens), BlockTokens)
@@ -76,7 +76,7 @@ func TestALostBlockCanBeMadeAgain(t *testing.T) {
 	eachSeed(t, func(random *rand.Rand) {
 		root := NewRoot("")
 		for _, sequence := range branches(random, 40) {
-			path := root.Insert(sequence)
+			path := root.Insert(sequence, false)
 			for _, node := range path {
 				if !node.Block.Held() {
 					require.Equal(t, sequence[:node.End()], node.Path())
@@ -118,7 +118,7 @@ func (r *tier) add(item *Item, bytes int64) bool {
 
 func (r *tier) store(tokens []int32, score float64) {
 	r.root.Match(tokens).Use()
-	path := r.root.Insert(tokens)
+	path := r.root.Insert(tokens, false)
 	last := path[len(path)-1]
 	last.Pins++
 	r.root.Match(tokens).Touch(len(tokens), score, r.Rescored)
@@ -179,7 +179,7 @@ func TestCommonIsExactAtAnyLength(t *testing.T) {
 
 func TestATurnRescoresOnlyTheEndOfALongConversation(t *testing.T) {
 	root, tokens := NewRoot(""), testkit.Tokens(testkit.Rand(1), 100*BlockTokens)
-	path := root.Insert(tokens)
+	path := root.Insert(tokens, false)
 	rescores := 0
 	for turn := range 100 {
 		score := 1 + float64(turn)/100

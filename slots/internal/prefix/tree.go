@@ -178,7 +178,8 @@ func (n *Node) Match(tokens []int32) Match {
 
 // Insert makes the root n know tokens, and returns the nodes along them. Any of
 // those without a block lies wholly within tokens, so that its block can be made.
-func (n *Node) Insert(tokens []int32) []*Node {
+// If the tokens are growing, it adds no short node after another.
+func (n *Node) Insert(tokens []int32, growing bool) []*Node {
 	last := Span{Node: n}
 	last.walk(tokens, func(span Span) bool {
 		usable := span.whole() || span.Node.Block.Held() && (span.substantial() || span.End == len(tokens))
@@ -187,7 +188,7 @@ func (n *Node) Insert(tokens []int32) []*Node {
 		}
 		return usable
 	})
-	for last.End < len(tokens) {
+	for last.End < len(tokens) && (!growing || last.End == 0 || len(tokens)-last.End >= BlockTokens) {
 		end := min(last.End+BlockTokens, len(tokens))
 		last = Span{last.Node.Child(last.End, tokens[last.End:end]), end}
 	}

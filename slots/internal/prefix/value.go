@@ -21,7 +21,7 @@ type Visit struct {
 // Score is higher for a later visit, for a longer conversation, which costs more to
 // recompute, and for one that has come back before, unlike a title or a summary.
 func (v Visit) Score() float64 {
-	score := float64(v.At.UnixMilli())/float64(halfLife.Milliseconds()) + math.Log2(1+float64(v.Tokens)/256)
+	score := float64(v.At.UnixMicro())/float64(halfLife.Microseconds()) + math.Log2(1+float64(v.Tokens)/256)
 	if 2*v.Cached >= v.Tokens {
 		score += 2
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"os"
 	"path"
@@ -27,17 +26,20 @@ func Open(location string) (*Store, error) {
 	if err := s3utils.CheckValidBucketName(bucket); err != nil {
 		return nil, err
 	}
-	endpoint, region, err := endpointAndRegion()
+	profile, err := configuredProfile()
 	if err != nil {
 		return nil, err
 	}
-	providers := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
-	if hasRole() {
-		// Every request waits while a role's credentials are renewed, whatever its own deadline.
-		providers = append(providers, &credentials.IAM{Client: &http.Client{Timeout: Patience}})
+	endpoint, region, err := endpointAndRegion(profile.config)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := chooseIdentity(profile)
+	if err != nil {
+		return nil, err
 	}
 	client, err := minio.NewCore(endpoint.Host, &minio.Options{
-		Creds: credentials.NewChainCredentials(providers), Secure: endpoint.Scheme == "https", Region: region, MaxRetries: 2,
+		Creds: credentials.New(identity), Secure: endpoint.Scheme == "https", Region: region, MaxRetries: 2,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("the endpoint %s: %w", endpoint, err)
@@ -45,18 +47,8 @@ func Open(location string) (*Store, error) {
 	return &Store{client: client, bucket: bucket, root: path.Join("/", prefix, layoutVersion)[1:]}, nil
 }
 
-// hasRole reports whether credentials may come from Kubernetes, a container's host or an EC2 instance.
-func hasRole() bool {
-	given := firstSet("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
-	return given != "" || !strings.EqualFold(firstSet("AWS_EC2_METADATA_DISABLED"), "true")
-}
-
 // endpointAndRegion reads the settings that the client leaves to its caller.
-func endpointAndRegion() (*url.URL, string, error) {
-	profile, err := configuredProfile()
-	if err != nil {
-		return nil, "", err
-	}
+func endpointAndRegion(profile *ini.Section) (*url.URL, string, error) {
 	region := cmp.Or(firstSet("AWS_REGION", "AWS_DEFAULT_REGION"), profile.Key("region").String())
 	text := cmp.Or(firstSet("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"), profile.Key("endpoint_url").String())
 	if text == "" {
@@ -69,24 +61,34 @@ func endpointAndRegion() (*url.URL, string, error) {
 	return endpoint, cmp.Or(region, "us-east-1"), nil
 }
 
-func configuredProfile() (*ini.Section, error) {
-	// The client would pass over a file that it cannot read, and go on without credentials.
+// profile is a profile's sections in the two AWS files. Either may be empty.
+type profile struct {
+	name         string
+	config, keys *ini.Section
+	// lacksNamedFile is true if a variable names the file of keys, and it is not there yet.
+	lacksNamedFile bool
+}
+
+func configuredProfile() (profile, error) {
 	keys, err := awsFile("AWS_SHARED_CREDENTIALS_FILE", "credentials")
 	if err != nil {
-		return nil, err
+		return profile{}, err
 	}
 	config, err := awsFile("AWS_CONFIG_FILE", "config")
 	if err != nil {
-		return nil, err
+		return profile{}, err
 	}
-	name := cmp.Or(firstSet("AWS_PROFILE"), "default")
+	name := cmp.Or(firstSet("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), "default")
+	section := name
 	switch {
 	case config.HasSection("profile " + name):
-		return config.Section("profile " + name), nil
+		section = "profile " + name
 	case name != "default" && !keys.HasSection(name):
-		return nil, fmt.Errorf("AWS_PROFILE: there is no profile %q", name)
+		return profile{}, fmt.Errorf("AWS_PROFILE: there is no profile %q", name)
 	}
-	return config.Section(name), nil
+	named := firstSet("AWS_SHARED_CREDENTIALS_FILE")
+	_, err = os.Stat(named)
+	return profile{name, config.Section(section), keys.Section(name), named != "" && err != nil}, nil
 }
 
 func awsFile(variable, name string) (*ini.File, error) {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -20,8 +21,8 @@ import (
 
 const (
 	layoutVersion = "v1"
-	// Patience is how long a request waits for a store that sends nothing.
-	Patience = 2 * time.Second
+	// Timeout is how long a request waits for a store that sends nothing.
+	Timeout = 2 * time.Second
 	// maxObject is the most that S3 takes in one request.
 	maxObject = 5 << 30
 )
@@ -37,6 +38,8 @@ var (
 type Store struct {
 	client       *minio.Core
 	bucket, root string
+	// unanswered is when a write last ended without an answer from the store, if ever.
+	unanswered atomic.Pointer[time.Time]
 }
 
 // String names the store for the log.
@@ -50,8 +53,8 @@ func (s *Store) key(kind string, name disk.Name) string {
 
 // Probe checks that the store answers, and tells a missing object from a forbidden one.
 func (s *Store) Probe(ctx context.Context) error {
-	if keys, _ := s.client.GetCreds(); keys.AccessKeyID == "" {
-		return errors.New("no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
+	if _, err := s.client.GetCreds(); err != nil {
+		return err
 	}
 	err := s.get(ctx, s.key("index", disk.Name{}), func(io.Reader, int64) error { return nil })
 	if errors.Is(err, ErrLost) {
@@ -74,24 +77,36 @@ func (s *Store) Fetch(ctx context.Context, name disk.Name, allocate func(size in
 
 func (s *Store) put(ctx context.Context, key string, data []byte) error {
 	const slowestBytesPerSecond = 1 << 20
-	ctx, cancel := context.WithTimeoutCause(ctx, 5*Patience+time.Duration(len(data)/slowestBytesPerSecond)*time.Second, ErrSlow)
+	ctx, cancel := context.WithTimeoutCause(ctx, 5*Timeout+time.Duration(len(data)/slowestBytesPerSecond)*time.Second, ErrSlow)
 	defer cancel()
 	// Objects have their own checksums, so hashing them again would only take CPU time from the engine.
 	options := minio.PutObjectOptions{DisableContentSha256: true}
-	if _, err := s.client.PutObject(ctx, s.bucket, key, bytes.NewReader(data), int64(len(data)), "", "", options); err != nil {
+	err := outlastThrottling(ctx, func() error {
+		_, err := s.client.PutObject(ctx, s.bucket, key, bytes.NewReader(data), int64(len(data)), "", "", options)
+		if err != nil && minio.ToErrorResponse(err).StatusCode == 0 {
+			s.unanswered.Store(new(time.Now()))
+		}
+		return err
+	})
+	if err != nil {
 		return explain(ctx, err)
 	}
 	return nil
 }
 
-// get gives up when nothing has come for as long as Patience. An error of read's own is ErrLost.
+// get gives up when nothing has come for as long as Timeout. An error of read's own is ErrLost.
 func (s *Store) get(ctx context.Context, key string, read func(body io.Reader, size int64) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(Patience, func() { cancel(ErrSlow) })
+	watchdog := time.AfterFunc(Timeout, func() { cancel(ErrSlow) })
 	defer watchdog.Stop()
 
-	body, info, _, err := s.client.GetObject(ctx, s.bucket, key, minio.GetObjectOptions{})
+	var body io.ReadCloser
+	var info minio.ObjectInfo
+	err := outlastThrottling(ctx, func() (err error) {
+		body, info, _, err = s.client.GetObject(ctx, s.bucket, key, minio.GetObjectOptions{})
+		return err
+	})
 	switch {
 	case minio.ToErrorResponse(err).Code == minio.NoSuchKey:
 		return fmt.Errorf("%s is %w: %w", key, ErrLost, err)
@@ -99,7 +114,7 @@ func (s *Store) get(ctx context.Context, key string, read func(body io.Reader, s
 		return explain(ctx, err)
 	}
 	defer func() { _ = body.Close() }()
-	watched := &watchedBody{body: body, progress: func() { watchdog.Reset(Patience) }}
+	watched := &watchedBody{body: body, progress: func() { watchdog.Reset(Timeout) }}
 	err = read(watched, min(info.Size, maxObject))
 	switch {
 	case watched.err != nil:
@@ -112,7 +127,7 @@ func (s *Store) get(ctx context.Context, key string, read func(body io.Reader, s
 
 // explain puts the reason for a cancellation in the place of the client's report of it.
 func explain(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)) {
 		return context.Cause(ctx)
 	}
 	return err

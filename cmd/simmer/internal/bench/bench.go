@@ -16,42 +16,51 @@ import (
 	"time"
 
 	"github.com/klauspost/cpuid/v2"
+
+	"simmer/cmd/simmer/internal/api"
+	"simmer/internal/trace"
 )
 
-// Options says what to measure, and where the results go.
-type Options struct {
-	Targets   []Target
-	Workloads []Workload
+// runOptions says what to measure, and where the results go.
+type runOptions struct {
+	Targets   []targetSpec
+	Workloads []workload
 	Repeats   int
+	// Traces is the file or folder that the traces workload plays.
+	Traces string
 	// JSON and Chart are paths, or empty for no such file.
 	JSON, Chart   string
 	Out, Progress io.Writer
 }
 
 type benchmark struct {
-	Options
+	runOptions
 	targets []*target
 	results results
 	// tokensPerWord is the first target's, so that all get the same text.
 	tokensPerWord float64
+	sessions      []trace.Session
 }
 
-// Run plays each workload on each target in turn. It saves the results after each repeat, and goes on after a workload that fails.
-func Run(ctx context.Context, options Options) error {
-	if options.Chart != "" && !slices.ContainsFunc(options.Workloads, func(w Workload) bool { return w.charted }) {
+// measureAll plays each workload on each target in turn. It saves the results after each repeat, and goes on after a workload that fails.
+func measureAll(ctx context.Context, options runOptions) error {
+	if options.Chart != "" && !slices.ContainsFunc(options.Workloads, func(w workload) bool { return w.charted }) {
 		return errors.New("--chart draws the wait for each turn: add turns:0.01 or timestamp:0.01 to --workloads, or give --replay")
 	}
 	if err := errors.Join(checkWritable(options.JSON), checkWritable(options.Chart)); err != nil {
 		return err
 	}
-	b := &benchmark{Options: options, results: results{
+	sessions, err := options.loadTraces()
+	if err != nil {
+		return err
+	}
+	b := &benchmark{runOptions: options, sessions: sessions, results: results{
 		Version: 1, Started: time.Now().UTC().Truncate(time.Second),
 		Machine: machine{cpuid.CPU.BrandName, runtime.NumCPU(), runtime.GOOS + "/" + runtime.GOARCH},
 	}}
 	for _, given := range options.Targets {
-		t := &target{Target: given, client: client{url: given.URL, key: given.Key, model: given.Model}}
+		t := &target{targetSpec: given, client: client{server: api.Client{URL: given.URL, Key: given.Key}, model: given.Model}}
 		if t.Command != nil {
-			var err error
 			if t.dir, err = os.MkdirTemp("", "simmer-bench-"); err != nil {
 				return err
 			}
@@ -59,11 +68,23 @@ func Run(ctx context.Context, options Options) error {
 		}
 		b.targets = append(b.targets, t)
 	}
-	err := b.run(ctx)
+	err = b.run(ctx)
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	}
 	return err
+}
+
+func (o runOptions) loadTraces() ([]trace.Session, error) {
+	switch played := slices.ContainsFunc(o.Workloads, func(w workload) bool { return w.name == tracesWorkload }); {
+	case played && o.Traces == "":
+		return nil, errors.New("the traces workload needs --traces, with a file or a folder")
+	case !played && o.Traces != "":
+		return nil, errors.New("nothing would play --traces: add traces to --workloads")
+	case !played:
+		return nil, nil
+	}
+	return trace.Load(o.Traces)
 }
 
 func (b *benchmark) run(ctx context.Context) error {
@@ -77,9 +98,9 @@ func (b *benchmark) run(ctx context.Context) error {
 	}
 	var failed []string
 	for i, w := range b.Workloads {
-		o, err := b.measure(ctx, w, fmt.Sprintf("[%d/%d] %s", i+1, len(b.Workloads), w.name))
+		o, err := b.measure(ctx, w, fmt.Sprintf("[%d/%d] %s", i+1, len(b.Workloads), w.label()))
 		if err != nil && ctx.Err() == nil {
-			o.Error, failed = err.Error(), append(failed, w.name)
+			o.Error, failed = err.Error(), append(failed, w.label())
 		}
 		_, err = io.WriteString(b.Out, o.table(len(b.targets)))
 		if err := errors.Join(b.save(), err, ctx.Err()); err != nil {
@@ -109,14 +130,14 @@ func (b *benchmark) examine(ctx context.Context, t *target) error {
 }
 
 // write returns the script that a seed gives.
-func (b *benchmark) write(w Workload, seed uint64) (s *script, about string) {
-	s = &script{random: rand.New(rand.NewPCG(seed, 0)), scale: w.scale, tokensPerWord: b.tokensPerWord}
+func (b *benchmark) write(w workload, seed uint64) (s *script, about string) {
+	s = &script{random: rand.New(rand.NewPCG(seed, 0)), scale: w.scale, tokensPerWord: b.tokensPerWord, clients: w.clients, sessions: b.sessions}
 	return s, w.write(s)
 }
 
-func (b *benchmark) measure(ctx context.Context, w Workload, label string) (*outcome, error) {
+func (b *benchmark) measure(ctx context.Context, w workload, label string) (*outcome, error) {
 	sample, about := b.write(w, 0)
-	o := &outcome{Name: w.name, Scale: w.scale, About: about, Skipped: b.obstacle(w, sample), charted: w.charted}
+	o := &outcome{Name: w.label(), Scale: w.scale, About: about, Skipped: b.obstacle(w, sample), charted: w.charted}
 	b.results.Workloads = append(b.results.Workloads, o)
 	for o.Skipped == "" && o.Repeats < b.Repeats {
 		runs, err := b.repeat(ctx, w, o.Repeats, label)
@@ -133,21 +154,21 @@ func (b *benchmark) measure(ctx context.Context, w Workload, label string) (*out
 }
 
 // obstacle says why a script cannot run on all targets, if it cannot.
-func (b *benchmark) obstacle(w Workload, s *script) string {
+func (b *benchmark) obstacle(w workload, s *script) string {
 	for i, t := range b.targets {
 		if s.restarts() && t.Command == nil {
 			return t.Name + " cannot be restarted: give a GGUF file or a server's program in place of its URL"
 		}
 		if needs, has := s.longest(), b.results.Targets[i].Context; has > 0 && needs > has {
 			return describe("it needs a context of about %d tokens, and %s has %d: give a larger -c, or a smaller scale as in --workloads %s:%s",
-				needs, t.Name, has, w.name, fmt.Sprintf("%.2g", 0.8*w.scale*float64(has)/float64(needs)))
+				needs, t.Name, has, w.label(), fmt.Sprintf("%.2g", 0.8*w.scale*float64(has)/float64(needs)))
 		}
 	}
 	return ""
 }
 
 // repeat runs a workload once on each target, with text that none has seen. The targets take turns to go first.
-func (b *benchmark) repeat(ctx context.Context, w Workload, number int, label string) (runs []run, err error) {
+func (b *benchmark) repeat(ctx context.Context, w workload, number int, label string) (runs []run, err error) {
 	seed := rand.Uint64()
 	for turn := range b.targets {
 		i := (turn + number) % len(b.targets)

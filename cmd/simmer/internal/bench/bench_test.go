@@ -16,7 +16,7 @@ import (
 )
 
 // plainServer has only OpenAI's two routes, and a word for a token.
-func plainServer(t *testing.T, models string, chat func(w http.ResponseWriter, body gjson.Result)) Target {
+func plainServer(t *testing.T, models string, chat func(w http.ResponseWriter, body gjson.Result)) targetSpec {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"data":`+models+`}`) })
 	routes.HandleFunc("POST "+chatRoute, func(w http.ResponseWriter, r *http.Request) {
@@ -25,7 +25,7 @@ func plainServer(t *testing.T, models string, chat func(w http.ResponseWriter, b
 	})
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
-	return Target{Name: "plain", Shown: server.URL, URL: server.URL}
+	return targetSpec{Name: "plain", Shown: server.URL, URL: server.URL}
 }
 
 const (
@@ -41,13 +41,13 @@ func answer(w http.ResponseWriter, body gjson.Result) {
 	_, _ = fmt.Fprintf(w, "%sdata:{\"usage\":{\"prompt_tokens\":%d,\"prompt_tokens_details\":{\"cached_tokens\":0}}}\n\ndata: [DONE]\n\n", textEvent, tokens)
 }
 
-func runOn(t *testing.T, target Target, list string, options Options) (table string, results gjson.Result, err error) {
+func runOn(t *testing.T, target targetSpec, list string, options runOptions) (table string, results gjson.Result, err error) {
 	var out strings.Builder
-	options.Targets, options.Repeats, options.Out, options.Progress = []Target{target}, 1, &out, io.Discard
+	options.Targets, options.Repeats, options.Out, options.Progress = []targetSpec{target}, 1, &out, io.Discard
 	options.JSON = filepath.Join(t.TempDir(), "results.json")
-	options.Workloads, err = ParseWorkloads(list, 1)
+	options.Workloads, err = parseWorkloads(list, 1)
 	require.NoError(t, err)
-	err = Run(t.Context(), options)
+	err = measureAll(t.Context(), options)
 	data, _ := os.ReadFile(options.JSON)
 	return out.String(), gjson.ParseBytes(data), err
 }
@@ -60,9 +60,9 @@ func TestEveryWorkloadRunsOnAServerThatKnowsOnlyOpenAIsFields(t *testing.T) {
 		}
 		answer(w, body)
 	})
-	table, results, err := runOn(t, strict, "all", Options{})
+	table, results, err := runOn(t, strict, "all", runOptions{})
 	require.NoError(t, err)
-	require.Len(t, results.Get("workloads").Array(), len(workloads))
+	require.Len(t, results.Get("workloads").Array(), len(workloads)-1, "all but traces")
 	require.Equal(t, `["restart"]`, results.Get("workloads.#(repeats==0)#.name").Raw)
 	require.Contains(t, table, "estimated from characters")
 	// With no cache, 4 sub-agents prefill their shared prompt 4 times.
@@ -70,7 +70,7 @@ func TestEveryWorkloadRunsOnAServerThatKnowsOnlyOpenAIsFields(t *testing.T) {
 }
 
 func TestTheSessionAtFullSize(t *testing.T) {
-	chosen, err := ParseWorkloads("turns", 1)
+	chosen, err := parseWorkloads("turns", 1)
 	require.NoError(t, err)
 	s, _ := (&benchmark{tokensPerWord: 1}).write(chosen[0], 1)
 	sent := 0
@@ -83,19 +83,19 @@ func TestTheSessionAtFullSize(t *testing.T) {
 }
 
 func TestAServerThatCannotBeMeasuredIsNamed(t *testing.T) {
-	replying := func(text string) Target {
+	replying := func(text string) targetSpec {
 		return plainServer(t, oneModel, func(w http.ResponseWriter, _ gjson.Result) { _, _ = io.WriteString(w, text) })
 	}
 	gone := httptest.NewServer(nil)
 	gone.Close()
-	for cause, target := range map[string]Target{
+	for cause, target := range map[string]targetSpec{
 		"no server answers":                 {Name: "plain", URL: gone.URL},
 		"did not answer with a stream":      replying("<html>"),
 		"ended before the reply did":        replying(textEvent),
 		`failed in its stream: "no memory"`: replying(textEvent + `data: {"error":{"message":"no memory"}}` + "\n\n"),
 		`-m NAME': ["a","b"]`:               plainServer(t, `[{"id":"a"},{"id":"b"}]`, answer),
 	} {
-		_, _, err := runOn(t, target, "decode", Options{})
+		_, _, err := runOn(t, target, "decode", runOptions{})
 		require.ErrorContains(t, err, "plain: ")
 		require.ErrorContains(t, err, cause)
 	}
@@ -109,7 +109,7 @@ func TestAFailedWorkloadCostsOnlyItself(t *testing.T) {
 		}
 		answer(w, body)
 	})
-	table, results, err := runOn(t, small, "prefill,decode", Options{})
+	table, results, err := runOn(t, small, "prefill,decode", runOptions{})
 	require.EqualError(t, err, "failed: prefill")
 	require.Contains(t, table, `HTTP 400: "too long"`)
 	require.Equal(t, "[0,1]", results.Get("workloads.#.repeats").Raw)
@@ -118,7 +118,7 @@ func TestAFailedWorkloadCostsOnlyItself(t *testing.T) {
 func TestTheChartKeepsNamesAsText(t *testing.T) {
 	target := plainServer(t, `[{"id":"<b>&\u001b"}]`, answer)
 	path := filepath.Join(t.TempDir(), "chart.svg")
-	_, _, err := runOn(t, target, "turns:0.01", Options{Chart: path})
+	_, _, err := runOn(t, target, "turns:0.01", runOptions{Chart: path})
 	require.NoError(t, err)
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -134,7 +134,7 @@ func TestTheChartKeepsNamesAsText(t *testing.T) {
 }
 
 func TestAReplayedRequestKeepsItsOrderAndAsksForAShortStream(t *testing.T) {
-	r := Recorded{Route: chatRoute, Body: tagged(`{"tools":[{"z":1,"function":{"description":"D"},"a":2}],"max_completion_tokens":9,"messages":[{"content":"S"}]}`, "T")}
+	r := recordedRequest{Route: chatRoute, Body: tagged(`{"tools":[{"z":1,"function":{"description":"D"},"a":2}],"max_completion_tokens":9,"messages":[{"content":"S"}]}`, "T")}
 	_, body := r.streamed(32)
 	require.Equal(t, `{"tools":[{"z":1,"function":{"description":"TD"},"a":2}],"messages":[{"content":"TS"}],"stream_options":{"include_usage":true},"max_tokens":9,"stream":true}`, body)
 }

@@ -27,6 +27,7 @@ type unit string
 const (
 	seconds   unit = "seconds"
 	perSecond unit = "tokens_per_second"
+	perMinute unit = "turns_per_minute"
 	share     unit = "share"
 	times     unit = "ratio"
 	count     unit = "tokens"
@@ -77,6 +78,24 @@ var sessionMetrics = []metric{
 	{"prefilled_tokens", "Tokens prefilled", count, neither, func(r run) float64 { return sum(r.counted(), fresh) }},
 }
 
+var teamMetrics = []metric{{"turns_per_minute", "Turns a minute", perMinute, higher, turnsAMinute}}
+
+func turnsAMinute(r run) float64 { return float64(len(r.counted())) / elapsed(r.counted()) * 60 }
+
+func outputRate(r run) float64 {
+	return sum(r.counted(), func(e exchange) float64 { return float64(e.Generated) }) / elapsed(r.counted())
+}
+
+// elapsed is the seconds from the first request to the end of the last reply.
+func elapsed(exchanges []exchange) float64 {
+	from, until := math.Inf(1), math.Inf(-1)
+	for _, e := range exchanges {
+		sent := e.first.Sub(exchanges[0].first).Seconds() - e.Wait
+		from, until = min(from, sent), max(until, sent+e.Seconds)
+	}
+	return until - from
+}
+
 // waitOf is the mean wait of the requests in a role.
 func waitOf(role, label string) metric {
 	return metric{"first_token_" + role, label, seconds, lower, func(r run) float64 {
@@ -125,12 +144,15 @@ func sum(exchanges []exchange, of func(exchange) float64) (total float64) {
 	return total
 }
 
-func bySteps(exchanges []exchange) map[int][]exchange {
-	steps := map[int][]exchange{}
-	for _, e := range exchanges {
-		steps[e.Step] = append(steps[e.Step], e)
+// sentTogether groups the requests that were sent at once. Each turn of an agent stands alone.
+func sentTogether(exchanges []exchange) (groups [][]exchange) {
+	for i, e := range exchanges {
+		if i == 0 || e.Agent > 0 || e.Step != exchanges[i-1].Step {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], e)
 	}
-	return steps
+	return groups
 }
 
 func lastToStart(step []exchange) exchange {
@@ -139,11 +161,15 @@ func lastToStart(step []exchange) exchange {
 
 func prefillRate(r run) float64 { return sum(r.counted(), fresh) / timeToPrefill(r) }
 
-// coldPrefillRate needs no count of cached tokens, which some servers do not give.
-func coldPrefillRate(r run) float64 { return sum(r.counted(), prompt) / timeToPrefill(r) }
+// coldPrefill needs no count of cached tokens, which some servers do not give.
+func coldPrefill(role string) metric {
+	return metric{"cold_prefill", "Cold prefill", perSecond, higher, func(r run) float64 {
+		return sum(r.inRole(role), prompt) / sum(r.inRole(role), wait)
+	}}
+}
 
 func timeToPrefill(r run) (total float64) {
-	for _, step := range bySteps(r.counted()) {
+	for _, step := range sentTogether(r.counted()) {
 		total += lastToStart(step).Wait
 	}
 	return total
@@ -153,7 +179,7 @@ func timeToPrefill(r run) (total float64) {
 func decodeRate(exchanges []exchange) float64 {
 	var tokens float64
 	var took time.Duration
-	for _, step := range bySteps(exchanges) {
+	for _, step := range sentTogether(exchanges) {
 		from := lastToStart(step).first
 		until := from
 		for _, e := range step {

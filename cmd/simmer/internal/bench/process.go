@@ -48,7 +48,7 @@ func (t *target) start(ctx context.Context) error {
 		return err
 	}
 	p := &process{pid: command.Process.Pid, log: log.Name(), exited: make(chan struct{})}
-	t.process, t.url = p, "http://"+net.JoinHostPort(host, port)
+	t.process, t.server.URL = p, "http://"+net.JoinHostPort(host, port)
 	go func() {
 		_ = command.Wait()
 		close(p.exited)

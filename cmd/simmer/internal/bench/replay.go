@@ -7,15 +7,15 @@ import (
 	"github.com/tidwall/sjson"
 )
 
-// Recorded is a request from a user's file.
-type Recorded struct {
+// recordedRequest is a request from a user's file.
+type recordedRequest struct {
 	// Place is where the file has it.
 	Place, Route, Body string
 }
 
-// Replay is the workload that sends recorded requests, one after another.
-func Replay(requests []Recorded, scale float64) Workload {
-	return Workload{name: "replay", scale: scale, charted: true, metrics: sessionMetrics, write: func(s *script) string {
+// replayWorkload is the workload that sends recorded requests, one after another.
+func replayWorkload(requests []recordedRequest, scale float64) workload {
+	return workload{name: "replay", scale: scale, charted: true, metrics: sessionMetrics, write: func(s *script) string {
 		tag, reply := fmt.Sprintf("%08d\n", s.random.IntN(1e8)), s.scaled(32)
 		for _, r := range requests {
 			r.Body = tagged(r.Body, tag)
@@ -50,7 +50,7 @@ func with(body, path string, value any) string {
 }
 
 // streamed returns the route and body that ask for a stream of at most reply tokens.
-func (r *Recorded) streamed(reply int) (route, body string) {
+func (r *recordedRequest) streamed(reply int) (route, body string) {
 	route, body, limit := r.Route, r.Body, "max_tokens"
 	for _, name := range []string{"max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"} {
 		if own := gjson.Get(body, name).Int(); own > 0 {

@@ -5,22 +5,34 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+
+	"simmer/internal/trace"
 )
 
-// A script is all that one run of a workload sends. It is written before the run, and carries no reply of the
-// model, so every target gets requests of the same sizes.
+// A script is all that one run of a workload sends. It is written before the run, so every target gets requests of the same sizes.
 type script struct {
 	steps []step
 
 	random        *rand.Rand
 	scale         float64
 	tokensPerWord float64
+	clients       int
+	sessions      []trace.Session
 }
 
-// A step is requests that are sent at once, or a restart of the server.
+// A step is requests that are sent at once, agents that run side by side, or a restart of the server.
 type step struct {
 	requests []request
+	agents   []agent
 	restart  bool
+}
+
+func (s step) all() []request {
+	all := slices.Clip(s.requests)
+	for _, a := range s.agents {
+		all = append(all, a.requests()...)
+	}
+	return all
 }
 
 type request struct {
@@ -31,7 +43,7 @@ type request struct {
 	// natural lets the model choose its best tokens and its end.
 	natural bool
 	// recorded, if set, is sent in place of messages.
-	recorded *Recorded
+	recorded *recordedRequest
 }
 
 type message struct {
@@ -94,7 +106,7 @@ func (s *script) turn(role string, history []message, answer int) []message {
 func (s *script) longest() (most int) {
 	const templateTokens = 5
 	for _, step := range s.steps {
-		for _, r := range step.requests {
+		for _, r := range step.all() {
 			tokens := r.reply
 			for _, m := range r.messages {
 				tokens += templateTokens + int(float64(strings.Count(m.Content, " "))*s.tokensPerWord)

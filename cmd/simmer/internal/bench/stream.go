@@ -9,12 +9,15 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"simmer/cmd/simmer/internal/api"
 )
 
 // exchange is a request as it was measured. A count that the server did not report is nil.
 type exchange struct {
 	Role      string  `json:"role"`
 	Step      int     `json:"step"`
+	Agent     int     `json:"agent,omitzero"` // from 1, in a step of agents
 	Wait      float64 `json:"first_token_seconds"`
 	Seconds   float64 `json:"seconds"`
 	Prompt    *int    `json:"prompt_tokens,omitzero"`
@@ -38,9 +41,9 @@ var outputPaths = []string{
 // stream sends a request and times its events.
 func (c *client) stream(ctx context.Context, route, body string) (e exchange, err error) {
 	began := time.Now()
-	reply, err := c.open(ctx, route, body)
+	reply, err := c.server.Open(ctx, route, body)
 	if err != nil {
-		return e, err
+		return e, explain(route, err)
 	}
 	defer reply.Close()
 	var text strings.Builder
@@ -55,7 +58,7 @@ func (c *client) stream(ctx context.Context, route, body string) (e exchange, er
 		}
 		event := gjson.Parse(data)
 		if event.Get("error").Type != gjson.Null || event.Get("type").Str == "error" || event.Get("type").Str == "response.failed" {
-			return e, fmt.Errorf("%s failed in its stream: %.300q", route, errorWords(event))
+			return e, fmt.Errorf("%s failed in its stream: %.300q", route, api.ErrorMessage(event))
 		}
 		if output := outputOf(event); output != "" {
 			e.arrivals = append(e.arrivals, now)

@@ -13,10 +13,12 @@ import (
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
+
+	"simmer/cmd/simmer/internal/api"
 )
 
-// Target is a server to measure: one that runs at URL, or one that Command starts.
-type Target struct {
+// targetSpec is a server to measure: one that runs at URL, or one that Command starts.
+type targetSpec struct {
 	// Name and Shown, which is the URL or the command, are printed, so they hold no secret.
 	Name, Shown string
 	URL         string
@@ -25,7 +27,7 @@ type Target struct {
 }
 
 type target struct {
-	Target
+	targetSpec
 	client
 	dir     string
 	process *process
@@ -52,7 +54,7 @@ func (t *target) serve(ctx context.Context, work func() error) (err error) {
 // examine finds out what the server is, and that it can be measured.
 func (t *target) examine(ctx context.Context) (info targetInfo, err error) {
 	list, err := t.call(ctx, "/v1/models", "")
-	if refused, ok := errors.AsType[refusal](err); err != nil && (!ok || refused.status != http.StatusNotFound) {
+	if refused, ok := errors.AsType[api.Refusal](err); err != nil && (!ok || refused.StatusCode != http.StatusNotFound) {
 		return info, err
 	}
 	models := gjson.Get(list, "data").Array()
@@ -71,7 +73,7 @@ func (t *target) examine(ctx context.Context) (info targetInfo, err error) {
 	}
 
 	err = t.warmUp(ctx)
-	if refused, ok := errors.AsType[refusal](err); ok && (refused.status == http.StatusBadRequest || refused.status == http.StatusUnprocessableEntity) {
+	if refused, ok := errors.AsType[api.Refusal](err); ok && (refused.StatusCode == http.StatusBadRequest || refused.StatusCode == http.StatusUnprocessableEntity) {
 		t.strict = true
 		err = t.warmUp(ctx)
 	}
@@ -117,20 +119,23 @@ func (t *target) play(ctx context.Context, s *script, advance func()) (r run, er
 	}
 	var sent []request
 	for i, step := range s.steps {
-		if step.restart {
+		var measured []exchange
+		switch {
+		case step.restart:
 			err = t.restart(ctx)
-		} else {
-			var measured []exchange
+		case step.agents != nil:
+			step.requests, measured, err = t.runAgents(ctx, step.agents)
+		default:
 			measured, err = t.sendAtOnce(ctx, step.requests)
-			for j := range measured {
-				measured[j].Step = i
-			}
-			sent, r.Requests = append(sent, step.requests...), append(r.Requests, measured...)
 			t.settle(ctx, toolTime)
 		}
 		if err != nil {
 			return r, err
 		}
+		for j := range measured {
+			measured[j].Step = i
+		}
+		sent, r.Requests = append(sent, step.requests...), append(r.Requests, measured...)
 		advance()
 	}
 	r.LeastEstimated = t.countLeast(ctx, sent, r.Requests)

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"simmer/cmd/simmer/internal/api"
 )
 
 func TestNoWarmUpCanBeServedFromAnEarlierOne(t *testing.T) {
@@ -17,7 +19,7 @@ func TestNoWarmUpCanBeServedFromAnEarlierOne(t *testing.T) {
 		_, _ = io.WriteString(w, "data: [DONE]\n\n")
 	}))
 	defer server.Close()
-	measured := &target{client: client{url: server.URL}}
+	measured := &target{client: client{server: api.Client{URL: server.URL}}}
 	require.NoError(t, measured.warmUp(t.Context()))
 	require.NoError(t, measured.warmUp(t.Context()))
 	require.NotEqual(t, <-bodies, <-bodies)

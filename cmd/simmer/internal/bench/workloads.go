@@ -7,10 +7,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"simmer/cmd/simmer/internal/api"
 )
 
-// A Workload is a kind of traffic, at a scale.
-type Workload struct {
+// A workload is a kind of traffic, at a scale.
+type workload struct {
 	name string
 	// write fills a script in, and says what it holds.
 	write func(*script) (about string)
@@ -19,15 +21,23 @@ type Workload struct {
 	// charted is set where the requests are the turns of a session.
 	charted bool
 	scale   float64
+	// clients is how many send at once. If it is 0, the workload does not let that be chosen, unless it plays traces.
+	clients int
+	// suffix is the =N that the name was given with.
+	suffix string
 }
 
-var workloads = []Workload{
-	{name: "prefill", write: coldPrompt, metrics: []metric{{"cold_prefill", "Cold prefill", perSecond, higher, coldPrefillRate}}},
+func (w workload) label() string { return w.name + w.suffix }
+
+var workloads = []workload{
+	{name: "prefill", write: coldPrompt, metrics: []metric{coldPrefill("prompt")}},
+	{name: "history", write: coldHistory, metrics: []metric{coldPrefill(cold), waitOf("edit", "First token after an edit")}},
 	{name: "decode", write: oneStream},
-	{name: "streams", write: fourStreams},
+	{name: "streams", write: streams, clients: 4, metrics: []metric{{"output", "Output, prefill included", perSecond, higher, outputRate}}},
 	{name: "idle", write: idleConversations, metrics: []metric{{"idle_over_none", "Decode with ten idle over none", times, neither, decodeBesideIdle}}},
 	{name: "questions", write: questions, metrics: []metric{waitOf(cold, "First token, cold")}},
-	{name: "agents", write: subAgents, metrics: []metric{{"last_first_token", "Last first token", seconds, lower, func(r run) float64 { return quantile(r.waits(), 1) }}}},
+	{name: "agents", write: subAgents, clients: 4, metrics: []metric{{"last_first_token", "Last first token", seconds, lower, func(r run) float64 { return quantile(r.waits(), 1) }}}},
+	{name: "team", write: team, clients: 4, metrics: teamMetrics},
 	{name: "conversations", write: conversations},
 	{name: "edits", write: edits, metrics: []metric{waitOf("edit", "First token after an edit"), waitOf("trunk", "First token back on the trunk")}},
 	{name: "compaction", write: compaction, metrics: []metric{waitOf("compacted", "First token after compaction")}},
@@ -35,28 +45,37 @@ var workloads = []Workload{
 	{name: "rewrite", write: rewrite, metrics: rewriteMetrics},
 	{name: "turns", write: func(s *script) string { return turns(s, false) }, metrics: sessionMetrics, charted: true},
 	{name: "timestamp", write: func(s *script) string { return turns(s, true) }, metrics: sessionMetrics, charted: true},
+	{name: tracesWorkload, write: traces, metrics: teamMetrics},
 }
 
 const (
-	// DefaultWorkloads takes minutes on a laptop, and fits a context of 8,192 tokens.
-	DefaultWorkloads = "questions,decode,agents,edits,restart,rewrite,turns:0.01"
-	allWorkloads     = "prefill,decode,streams,idle,questions,agents,conversations,edits,compaction,restart,rewrite,turns:0.01,timestamp:0.01"
+	// defaultWorkloads takes minutes on a laptop, and fits a context of 8,192 tokens.
+	defaultWorkloads = "questions,decode,agents,edits,restart,rewrite,turns:0.01"
+	// tracesWorkload plays runOptions.Traces, and so is not among all.
+	tracesWorkload = "traces"
+	allWorkloads   = "prefill,history,decode,streams,idle,questions,agents,team,conversations,edits,compaction,restart,rewrite,turns:0.01,timestamp:0.01"
 )
 
-// ParseWorkloads reads a list such as "decode,turns:0.1", and multiplies each scale by scale.
-func ParseWorkloads(list string, scale float64) (chosen []Workload, err error) {
+// parseWorkloads reads a list such as "decode,turns:0.1,team=16:0.5", and multiplies each scale by scale.
+func parseWorkloads(list string, scale float64) (chosen []workload, err error) {
 	if list == "all" {
 		list = allWorkloads
 	}
 	for item := range strings.SplitSeq(list, ",") {
 		name, given, scaled := strings.Cut(strings.TrimSpace(item), ":")
-		i := slices.IndexFunc(workloads, func(w Workload) bool { return w.name == name })
+		name, clients, counted := strings.Cut(name, "=")
+		i := slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("there is no workload %q: give all, or some of %s", name, strings.ReplaceAll(allWorkloads, ":0.01", ""))
+			return nil, fmt.Errorf("there is no workload %q: give all, or some of %s,%s", name, strings.ReplaceAll(allWorkloads, ":0.01", ""), tracesWorkload)
 		}
 		w := workloads[i]
+		if counted {
+			if err := w.setClients(clients); err != nil {
+				return nil, fmt.Errorf("%s: %w", item, err)
+			}
+		}
 		if w.scale = 1; scaled {
-			if w.scale, err = ParseScale(given); err != nil {
+			if w.scale, err = parseScale(given); err != nil {
 				return nil, fmt.Errorf("%s: %w", item, err)
 			}
 		}
@@ -69,10 +88,21 @@ func ParseWorkloads(list string, scale float64) (chosen []Workload, err error) {
 	return chosen, nil
 }
 
-const mostScale = 100
+const mostScale, mostClients = 100, api.MostConnections
 
-// ParseScale reads a factor for the sizes of a workload.
-func ParseScale(text string) (float64, error) {
+func (w *workload) setClients(text string) (err error) {
+	if w.clients == 0 && w.name != tracesWorkload {
+		return fmt.Errorf("%s has one client: =N is for streams, agents, team and traces", w.name)
+	}
+	if w.clients, err = strconv.Atoi(text); err != nil || w.clients < 1 || w.clients > mostClients {
+		return fmt.Errorf("the number of clients is a whole number from 1 to %d", mostClients)
+	}
+	w.suffix = "=" + text
+	return nil
+}
+
+// parseScale reads a factor for the sizes of a workload.
+func parseScale(text string) (float64, error) {
 	scale, err := strconv.ParseFloat(text, 64)
 	if err != nil || !(scale > 0 && scale <= mostScale) {
 		return 0, fmt.Errorf("a scale is a number above 0 and up to %d, such as 0.5", mostScale)
@@ -86,6 +116,18 @@ func coldPrompt(s *script) string {
 	return describe("a cold prompt of %d tokens", size)
 }
 
+// coldHistory is what a server meets when a session is resumed elsewhere. Checkpoints at its messages cost time, which the edit earns back.
+func coldHistory(s *script) string {
+	size, each := s.scaled(500), s.scaled(75)
+	history := s.system(size)
+	for range 10 {
+		history = s.answer(s.ask(history, each), each)
+	}
+	s.turn(cold, history, 1)
+	s.turn("edit", history[:1+2*5], 1)
+	return describe("a cold history of 22 messages: a system prompt of %d tokens, 20 messages of %d and a question; then an edit of question 6", size, each)
+}
+
 // streamed is how many tokens are generated to time decoding.
 func (s *script) streamed() int { return max(leastTimed, s.scaled(128)) }
 
@@ -96,13 +138,13 @@ func oneStream(s *script) string {
 	return describe("one stream of %d tokens", s.streamed())
 }
 
-func fourStreams(s *script) string {
-	size, prompts := s.scaled(500), make([][]message, 4)
+func streams(s *script) string {
+	size, prompts := s.scaled(500), make([][]message, s.clients)
 	for i := range prompts {
 		prompts[i] = s.ask(s.system(size), question)
 	}
 	s.send("stream", s.streamed(), prompts...)
-	return describe("4 streams of %d tokens at once, on unrelated prompts of %d", s.streamed(), size)
+	return describe("%d streams of %d tokens at once, on unrelated prompts of %d", s.clients, s.streamed(), size)
 }
 
 func idleConversations(s *script) string {
@@ -127,12 +169,12 @@ func questions(s *script) string {
 
 func subAgents(s *script) string {
 	size := s.scaled(1500)
-	system, prompts := s.system(size), make([][]message, 4)
+	system, prompts := s.system(size), make([][]message, s.clients)
 	for i := range prompts {
 		prompts[i] = s.ask(system, question)
 	}
 	s.send("agent", shortReply, prompts...)
-	return describe("4 sub-agents at once on a cold shared prompt of %d tokens", size)
+	return describe("%d sub-agents at once on a cold shared prompt of %d tokens", s.clients, size)
 }
 
 func conversations(s *script) string {

@@ -12,14 +12,14 @@ import (
 	"simmer/server"
 )
 
-func replay(t *testing.T, lines ...string) Report {
+func replay(t *testing.T, lines ...string) cacheReport {
 	t.Helper()
 	model, err := llama.Load(testkit.Model(t, "dense"), llama.ModelOptions{VocabOnly: true})
 	require.NoError(t, err)
 	defer model.Close()
 	requests, err := ReadRequests([]byte(strings.Join(lines, "\n")))
 	require.NoError(t, err)
-	report, err := Replay(t.Context(), server.Model{Model: model, Sampling: llama.DefaultSampling()}, requests)
+	report, err := replayRequests(t.Context(), server.Model{Model: model, Sampling: llama.DefaultSampling()}, requests)
 	require.NoError(t, err)
 	return report
 }

@@ -28,14 +28,16 @@ type divergence struct {
 	After   string `json:"after"`
 }
 
-// Report is what became of a run of requests.
-type Report struct {
+// cacheReport is what became of a run of requests.
+type cacheReport struct {
 	// entries are oldest first.
 	entries []entry
 	// places says where in a file the request with an id is.
 	places map[int]string
 	// skipped are the requests that could not be analysed.
 	skipped []Request
+	// toolCalls is what a running server says of them, or empty.
+	toolCalls string
 }
 
 // tally sums up some requests.
@@ -65,7 +67,7 @@ func (t tally) loss() string {
 }
 
 // rank returns the tally of all requests, and one for each cause that is not healthy, costliest first.
-func (r Report) rank() (all tally, breakers []tally) {
+func (r cacheReport) rank() (all tally, breakers []tally) {
 	for _, e := range r.entries {
 		all.add(e)
 		if e.Cause == "append" || e.Cause == "new" {
@@ -82,7 +84,14 @@ func (r Report) rank() (all tally, breakers []tally) {
 }
 
 // String returns the report for a terminal.
-func (r Report) String() string {
+func (r cacheReport) String() string {
+	if r.toolCalls == "" {
+		return r.ranking()
+	}
+	return r.ranking() + "\n" + describeCalls(r.toolCalls)
+}
+
+func (r cacheReport) ranking() string {
 	all, breakers := r.rank()
 	if all.requests == 0 {
 		return "The server's log has no requests yet. An API key sees only its own.\n"
@@ -108,7 +117,7 @@ func (r Report) String() string {
 	return b.String()
 }
 
-func (r Report) example(e entry) string {
+func (r cacheReport) example(e entry) string {
 	where, d := r.place(e.ID), e.Divergence
 	if d == nil {
 		return field("worst", where+": "+count(e.LostTokens, "token")+" lost")
@@ -124,4 +133,4 @@ func (r Report) example(e entry) string {
 	return text
 }
 
-func (r Report) place(id int) string { return cmp.Or(r.places[id], fmt.Sprintf("request %d", id)) }
+func (r cacheReport) place(id int) string { return cmp.Or(r.places[id], fmt.Sprintf("request %d", id)) }

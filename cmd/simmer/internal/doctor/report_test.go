@@ -7,7 +7,7 @@ import (
 )
 
 func TestBreakersAreRankedByTokensLost(t *testing.T) {
-	report := Report{entries: []entry{
+	report := cacheReport{entries: []entry{
 		{ID: 1, Cause: "new", PromptTokens: 1000},
 		{ID: 2, Cause: "disabled", Advice: "Turn it on.", PromptTokens: 1000, LostTokens: 900},
 		{ID: 3, Cause: "volatile_text", Advice: "Move it.", PromptTokens: 1000, CachedTokens: 400, LostTokens: 500, LostSeconds: 1},
@@ -26,19 +26,4 @@ func TestBreakersAreRankedByTokensLost(t *testing.T) {
    worst   request 2: 900 tokens lost
    advice  Turn it on.
 `, report.String())
-}
-
-func TestPastedAddresses(t *testing.T) {
-	for address, want := range map[string]string{
-		"localhost:8080":                          "http://localhost:8080",
-		"[::1]:8080/cache/#top":                   "http://[::1]:8080",
-		"http://a.test/cache/requests":            "http://a.test",
-		"http://a.test/api/v1/":                   "http://a.test",
-		"https://a.test/llm/v1/chat/completions":  "https://a.test/llm",
-		"https://a.test/cache-server/v1beta/?x=1": "https://a.test/cache-server/v1beta",
-	} {
-		u, err := ServerURL(address)
-		require.NoError(t, err)
-		require.Equal(t, want, u.String())
-	}
 }

@@ -8,24 +8,24 @@ import (
 	"simmer/server"
 )
 
-// Template is a chat template, and what a report calls it.
-type Template struct{ Name, Source string }
+// chatTemplate is a chat template, and what a report calls it.
+type chatTemplate struct{ Name, Source string }
 
-// TemplatesOf returns the templates that a server would use for a model.
-func TemplatesOf(info llama.ModelInfo) []Template {
-	templates := []Template{{"The model's template", info.ChatTemplate}}
+// templatesOf returns the templates that a server would use for a model.
+func templatesOf(info llama.ModelInfo) []chatTemplate {
+	templates := []chatTemplate{{"The model's template", info.ChatTemplate}}
 	if info.ChatTemplate == "" {
 		templates[0].Name = "The model has no template, and ChatML"
 	}
 	if info.ToolTemplate != "" {
-		templates = append(templates, Template{"The model's template for tools", info.ToolTemplate})
+		templates = append(templates, chatTemplate{"The model's template for tools", info.ToolTemplate})
 	}
 	return templates
 }
 
-// Check reports whether the template renders old turns stably. variables is a JSON object, or empty.
-func (t Template) Check(variables string) (string, error) {
-	checks, err := server.CheckTemplate(t.Source, variables)
+// check reports whether the template renders old turns stably, and how tools are called. variables is a JSON object, or empty.
+func (t chatTemplate) check(variables string) (string, error) {
+	checks, toolCalls, err := server.CheckTemplate(t.Source, variables)
 	if err != nil {
 		return "", err
 	}
@@ -43,17 +43,20 @@ func (t Template) Check(variables string) (string, error) {
 			fmt.Fprintf(&details, "REWRITTEN  %s\n%s", check.Situation, excerpts(check.Before, check.After))
 		}
 	}
+	verdict := "renders old turns stably"
 	switch {
 	case refused == len(checks):
 		return "", fmt.Errorf("the template renders none of the trial conversations:\n%s", strings.TrimSpace(details.String()))
 	case unstable > 0:
-		return fmt.Sprintf("%s rewrites earlier text in %d of %d situations.\n\n%s\n%s\n", t.Name, unstable, len(checks), &details, templateAdvice), nil
+		verdict = fmt.Sprintf("rewrites earlier text in %d of %d situations", unstable, len(checks))
+		details.WriteString("\n" + templateAdvice + "\n")
 	case refused > 0:
-		return fmt.Sprintf("%s renders old turns stably in the situations that it accepts.\n\n%s", t.Name, &details), nil
-	default:
-		return fmt.Sprintf("%s renders old turns stably.\n\n%s", t.Name, &details), nil
+		verdict += " in the situations that it accepts"
 	}
+	return fmt.Sprintf("%s %s.\n\n%s\n%s", t.Name, verdict, &details, describeCalls(toolCalls)), nil
 }
+
+func describeCalls(summary string) string { return "Tool calls are " + printable(summary) + ".\n" }
 
 const templateAdvice = "All that follows a rewrite is prefilled again. If the template has a variable for it, such as\n" +
 	"date_string, set it with --chat-template-kwargs."

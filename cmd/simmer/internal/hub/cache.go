@@ -27,6 +27,7 @@ const lockPollInterval = 100 * time.Millisecond
 //	models--ORG--REPO/blobs/ID.incomplete    a download to resume
 //	models--ORG--REPO/snapshots/COMMIT/PATH  relative link to a blob
 //	models--ORG--REPO/refs/main              COMMIT, without a newline
+//	models--ORG--REPO/simmer/                notes that only Simmer reads
 //	.locks/models--ORG--REPO/ID.lock         held while a blob is written or linked
 type repoCache struct{ dir, locksDir string }
 

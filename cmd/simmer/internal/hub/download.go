@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 )
 
@@ -47,33 +48,53 @@ func (f fetcher) downloadBlob(ctx context.Context, file remoteFile) error {
 	if f.report.onPartial != nil {
 		f.report.onPartial(file.blob)
 	}
-	blob, err := openPartialBlob(ctx, f.cache.blobPath(file.blob), file.size)
+	blob, err := openPartialBlob(ctx, f.cache.blobPath(file.blob), file.size, file.version.canResume())
 	if err != nil {
 		return err
 	}
-	meter := f.report.startMeter(file.path, blob.size, file.size)
-	err = f.transfer(ctx, file, blob.size, io.MultiWriter(blob, meter))
-	meter.stop()
+	err = f.fill(ctx, file, blob)
 	if err := cmp.Or(err, blob.close()); err != nil {
+		if !file.version.canResume() || errors.Is(err, errChanged) {
+			_ = os.Remove(blob.file.Name()) // It is of no use, and err is the cause.
+		}
 		return err
 	}
 	return blob.publish(file)
 }
 
+// fill completes the blob. Where nothing shows that two replies are of one file, all of it comes from one.
+func (f fetcher) fill(ctx context.Context, file remoteFile, blob *partialBlob) error {
+	metered := func(write func(io.Writer) error) error {
+		meter := f.report.startMeter(file.path, blob.size, file.size)
+		defer meter.stop()
+		return write(io.MultiWriter(blob, meter))
+	}
+	if file.version.canResume() {
+		err := metered(func(dst io.Writer) error { return f.transfer(ctx, file, blob.size, dst) })
+		if !errors.Is(err, errUnconfirmed) {
+			return err
+		}
+		f.report.line("starting again: %v", err)
+	}
+	for retry := f.newBackoff(); ; {
+		if err := blob.empty(); err != nil {
+			return err
+		}
+		err := metered(func(dst io.Writer) error {
+			_, err := f.getRange(ctx, file, 0, file.size, dst)
+			return err
+		})
+		if err == nil || !retry.again(ctx, err) {
+			return err
+		}
+	}
+}
+
 // transfer writes file from offset on to dst. Only attempts that bring nothing
 // new count toward the limit, so a long download outlasts many drops.
 func (f fetcher) transfer(ctx context.Context, file remoteFile, offset int64, dst io.Writer) error {
-	retry := backoff{first: f.limits.firstBackoff, attempts: f.limits.attempts, report: f.report}
-	for offset < file.size {
-		var written int64
-		end := min(file.size, offset+f.limits.replyBytes)
-		err := f.client.get(ctx, file.address, rangeHeader(offset, end, file.size), func(resp *http.Response) (err error) {
-			if etag := resp.Header.Get("Etag"); offset > 0 && file.etag != "" && etag != "" && etag != file.etag {
-				return errors.New("the file changed on the server during the download: run again")
-			}
-			written, err = copyRange(dst, resp, offset, end, file.size)
-			return err
-		})
+	for retry := f.newBackoff(); offset < file.size; {
+		written, err := f.getRange(ctx, file, offset, min(file.size, offset+f.limits.replyBytes), dst)
 		if written > 0 {
 			offset += written
 			retry.failures = 0
@@ -83,6 +104,20 @@ func (f fetcher) transfer(ctx context.Context, file remoteFile, offset int64, ds
 		}
 	}
 	return nil
+}
+
+func (f fetcher) getRange(ctx context.Context, file remoteFile, offset, end int64, dst io.Writer) (written int64, err error) {
+	err = f.client.get(ctx, file.address, rangeHeader(offset, end, file.size), func(resp *http.Response) (err error) {
+		start, err := bodyOffset(resp, file.size)
+		if err == nil {
+			err = file.version.check(resp.Header, offset)
+		}
+		if err == nil {
+			written, err = copyRange(dst, resp, start, offset, end, file.size)
+		}
+		return err
+	})
+	return written, err
 }
 
 func rangeHeader(offset, end, size int64) string {
@@ -95,14 +130,10 @@ func rangeHeader(offset, end, size int64) string {
 	return ""
 }
 
-// copyRange copies the bytes from offset to end of the file that resp carries, or to its size if resp has it whole.
-func copyRange(dst io.Writer, resp *http.Response, offset, end, size int64) (written int64, err error) {
+// copyRange copies the bytes from offset to end of the file that resp carries from start on, or to its size if resp has it whole.
+func copyRange(dst io.Writer, resp *http.Response, start, offset, end, size int64) (written int64, err error) {
 	if resp.StatusCode != http.StatusPartialContent {
 		end = size
-	}
-	start, err := bodyOffset(resp, size)
-	if err != nil {
-		return 0, err
 	}
 	if start < 0 || start > offset {
 		return 0, fmt.Errorf("asked for byte %d on, the server sent byte %d on", offset, start)

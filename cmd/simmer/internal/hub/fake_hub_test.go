@@ -2,6 +2,7 @@ package hub
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -73,6 +74,7 @@ func newFakeHub(t *testing.T, paths ...string) *fakeHub {
 		limits: patience{listing: time.Minute, cachedListing: time.Minute, stall: time.Minute, firstBackoff: time.Millisecond, attempts: 3, replyBytes: fileBytes},
 	}
 	for _, path := range paths {
+		h.files[path] = []byte("GGUF")
 		for i := 0; len(h.files[path]) < fileBytes; i++ {
 			h.files[path] = fmt.Appendf(h.files[path], "%s %d ", path, i)
 		}
@@ -135,7 +137,8 @@ func (h *fakeHub) fetch(spec string) (string, error) {
 		return "", err
 	}
 	f.limits, f.client.limits, f.report.isTerminal = h.limits, h.limits, h.onTerminal
-	return f.model(h.t.Context(), quant, "")
+	files, err := f.model(h.t.Context(), quant, "", false)
+	return files.Model, err
 }
 
 // requireModel fetches spec, and checks that the result holds the Hub's file want.
@@ -157,3 +160,29 @@ func (h *fakeHub) requireFailure(spec, want string) {
 }
 
 func (h *fakeHub) testBlobPath() string { return h.cache.blobPath(sha256Hex(h.files[testFile])) }
+
+// revise changes every file, and keeps its size.
+func (h *fakeHub) revise() {
+	for path, data := range h.files {
+		h.files[path] = append(slices.Clone(data[:fileBytes-1]), data[fileBytes-1]+1)
+	}
+}
+
+// moveOn makes a new commit, in which every file has changed.
+func (h *fakeHub) moveOn() {
+	h.revise()
+	h.commit = digest(h.commit)
+}
+
+// quickRetries shortens the backoff of the exported methods.
+func quickRetries(t *testing.T) {
+	first := defaultPatience.firstBackoff
+	t.Cleanup(func() { defaultPatience.firstBackoff = first })
+	defaultPatience.firstBackoff = time.Microsecond
+}
+
+// Model is Files without the projector.
+func (o Options) Model(ctx context.Context, spec, file string) (string, error) {
+	files, err := o.Files(ctx, spec, file, false)
+	return files.Model, err
+}

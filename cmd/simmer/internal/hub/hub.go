@@ -4,26 +4,24 @@
 // Invariants:
 //   - A blob gets its final name only once it is whole and verified.
 //   - refs/main moves only once every part of the model is in its snapshot.
-//   - A model that is cached and current is returned without a write, so the
-//     cache may be read-only.
+//   - A model's parts and its projector are of one revision, and a file is of one version.
+//   - A model that is cached and current needs no write, so the cache may be read-only.
 //   - The token goes to the endpoint's scheme, host and port alone.
 package hub
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"strings"
-	"syscall"
 	"time"
 )
 
 // patience bounds every wait on the network.
 type patience struct {
-	listing       time.Duration // a whole listing, retries included
+	listing       time.Duration // a whole listing, with its retries but without the pauses that the server asks for
 	cachedListing time.Duration // the same, when the cache could answer instead
+	cachedPause   time.Duration // the longest pause that a download waits out when the cache could answer instead
 	stall         time.Duration // silence on one connection
 	firstBackoff  time.Duration // doubles with each failure in a row
 	attempts      int           // tries in a row that bring no new data
@@ -33,6 +31,7 @@ type patience struct {
 var defaultPatience = patience{
 	listing:       time.Minute,
 	cachedListing: 5 * time.Second,
+	cachedPause:   time.Minute,
 	stall:         30 * time.Second,
 	firstBackoff:  time.Second,
 	attempts:      5,
@@ -43,6 +42,8 @@ var defaultPatience = patience{
 type Options struct {
 	Token   string
 	Offline bool
+	// MustDownload makes a failed download an error even if an older revision is cached.
+	MustDownload bool
 	// Progress may be nil.
 	Progress io.Writer
 	// OnBytes, which may be nil, is told as each file arrives.
@@ -51,32 +52,32 @@ type Options struct {
 	OnPartial func(blob string)
 }
 
-// Model returns the local path of a model (its first part when split), downloading what is missing.
-// The spec is ORG/REPO[:QUANT] or the repo's address on the Hub. A file of the repo, if named, overrides the quant.
-func (o Options) Model(ctx context.Context, spec, file string) (string, error) {
-	f, quant, err := o.fetcher(spec)
-	if err != nil {
-		return "", err
-	}
-	return f.model(ctx, quant, file)
+// Files are local paths of one revision of a repo.
+type Files struct {
+	// Projector is "" if the model has none.
+	Model, Projector string
 }
 
-// Projector returns the multimodal projector for the model that the same arguments name, or "" if the repo has none.
-func (o Options) Projector(ctx context.Context, spec, file string) (string, error) {
+// Files returns the local paths of a model (its first part when split) and its projector, downloading what is missing.
+// The spec is ORG/REPO[:QUANT] or the repo's address on the Hub. A file of the repo, if named, overrides the quant.
+func (o Options) Files(ctx context.Context, spec, file string, withProjector bool) (Files, error) {
 	f, quant, err := o.fetcher(spec)
 	if err != nil {
-		return "", err
+		return Files{}, err
 	}
-	return f.projector(ctx, quant, file)
+	return f.model(ctx, quant, file, withProjector)
 }
 
 // fetcher brings files of one repo into the cache.
 type fetcher struct {
-	client *client
-	cache  repoCache
-	report reporter
-	limits patience
-	env    environment
+	client       *client
+	cache        repoCache
+	report       reporter
+	limits       patience
+	env          environment
+	mustDownload bool
+	// hasFallback is set during a download if a cached model serves should it fail.
+	hasFallback bool
 }
 
 func (o Options) fetcher(spec string) (f fetcher, quant string, err error) {
@@ -92,93 +93,19 @@ func (o Options) repoFetcher(repo string) (fetcher, error) {
 	env.token, env.offline = cmp.Or(strings.TrimSpace(o.Token), env.token), env.offline || o.Offline
 	report := newReporter(o.Progress)
 	report.onBytes, report.onPartial = o.OnBytes, o.OnPartial
-	return fetcher{newClient(env, repo, defaultPatience), newRepoCache(env.cacheDir, repo), report, defaultPatience, env}, err
+	return fetcher{
+		client: newClient(env, repo, defaultPatience), cache: newRepoCache(env.cacheDir, repo),
+		report: report, limits: defaultPatience, env: env, mustDownload: o.MustDownload,
+	}, err
 }
 
 // A picker chooses the parts of one model among a repo's paths.
 type picker func(paths []string) ([]string, error)
 
-// A want says what to fetch.
-type want struct {
-	// cached is the local file that would do if the network fails, or "".
-	cached string
-	// optional means that having no file would do too.
-	optional bool
-	list     func(context.Context) (listing, error)
-	pick     picker
-}
-
-func (f fetcher) model(ctx context.Context, quant, file string) (string, error) {
+func (f fetcher) model(ctx context.Context, quant, file string, withProjector bool) (Files, error) {
+	pick := pickQuant(quant)
 	if file != "" {
-		return f.get(ctx, want{cached: f.cache.find(pickFile(file)), list: f.client.listMain, pick: pickFile(file)})
+		pick = pickFile(file)
 	}
-	return f.get(ctx, want{cached: f.cache.findModel(quant), list: f.client.listMain, pick: pickQuant(quant)})
-}
-
-func (f fetcher) projector(ctx context.Context, quant, file string) (string, error) {
-	pick := func(paths []string) ([]string, error) {
-		weights := file
-		if parts, err := pickModel(paths, quant); err == nil && file == "" {
-			weights = parts[0]
-		}
-		return pickProjector(paths, weights), nil
-	}
-	return f.get(ctx, want{cached: f.cache.find(pick), optional: true, list: f.client.listMain, pick: pick})
-}
-
-func (f fetcher) get(ctx context.Context, w want) (string, error) {
-	path, err := f.refresh(ctx, w)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", f.client.repo, cmp.Or(ctx.Err(), explainDiskFull(err, f.env.cacheDir)))
-	}
-	return path, nil
-}
-
-func (f fetcher) refresh(ctx context.Context, w want) (string, error) {
-	canDoWithout := w.cached != "" || w.optional
-	if f.env.offline {
-		if !canDoWithout {
-			return "", fmt.Errorf("--offline or HF_HUB_OFFLINE is set and the model is not in %s", f.cache.dir)
-		}
-		return w.cached, nil
-	}
-
-	timeout, attempts := f.limits.listing, f.limits.attempts
-	if canDoWithout {
-		timeout, attempts = f.limits.cachedListing, 1
-	}
-	head, err := f.retryListing(ctx, timeout, attempts, w.list)
-	switch {
-	case err == nil:
-	case !canDoWithout || ctx.Err() != nil:
-		return "", err
-	case w.cached == "":
-		f.report.line("cannot look for a projector: %v", err)
-		return "", nil
-	default:
-		f.report.line("using the cached model: %v", err)
-		return w.cached, nil
-	}
-
-	parts, err := w.pick(head.paths())
-	if err != nil || len(parts) == 0 {
-		return "", err
-	}
-	for _, part := range parts {
-		if err := f.ensureFile(ctx, head.commit, head.files[part]); err != nil {
-			return "", fmt.Errorf("%s: %w", part, err)
-		}
-	}
-	if err := f.cache.setMain(head.commit); err != nil {
-		// The model is usable, and finding it again does not depend on the ref.
-		f.report.line("cannot record the revision: %v", err)
-	}
-	return f.cache.snapshotPath(head.commit, parts[0]), nil
-}
-
-func explainDiskFull(err error, cacheDir string) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return fmt.Errorf("disk full: make room in %s and run again to resume, or point LLAMA_CACHE elsewhere: %w", cacheDir, err)
-	}
-	return err
+	return f.get(ctx, want{cached: f.cache.findModels(quant, file), list: f.client.listMain, pick: pick, withProjector: withProjector})
 }

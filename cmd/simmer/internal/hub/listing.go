@@ -38,8 +38,8 @@ type remoteFile struct {
 	blob    string // the SHA-256 of an LFS file, else the Git object ID; unchecked
 	isLFS   bool
 	address *url.URL
-	// etag is that of a file without a checksum, if its server gives one.
-	etag string
+	// version is nil for a file of a commit, which cannot change.
+	version *version
 }
 
 // treeEntry is one element of the Hub's answer to a tree request.
@@ -49,13 +49,19 @@ type treeEntry struct {
 	LFS             *struct{ OID string }
 }
 
-func (f fetcher) retryListing(ctx context.Context, timeout time.Duration, attempts int, list func(context.Context) (listing, error)) (listing, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %v", timeout))
-	defer cancel()
-	retry := backoff{first: f.limits.firstBackoff, attempts: attempts, report: f.report}
+// retryListing makes one short attempt if a cached model would do.
+func (f fetcher) retryListing(ctx context.Context, canFallBack bool, list func(context.Context) (listing, error)) (listing, error) {
+	timeout := f.limits.listing
+	if canFallBack {
+		timeout = f.limits.cachedListing
+	}
+	start, retry := time.Now(), f.newBackoff()
 	for {
-		head, err := list(ctx)
-		if err == nil || !retry.again(ctx, err) {
+		deadline := start.Add(timeout + retry.paused)
+		attempt, cancel := context.WithDeadlineCause(ctx, deadline, fmt.Errorf("no answer in %v", timeout))
+		head, err := list(attempt)
+		cancel()
+		if err == nil || canFallBack || !time.Now().Before(deadline) || !retry.again(ctx, err) {
 			return head, err
 		}
 	}

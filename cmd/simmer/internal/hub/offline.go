@@ -34,29 +34,41 @@ func Cached() ([]string, error) {
 	return slices.Compact(specs), nil
 }
 
-// find looks in the cache alone, and returns "" if nothing suits pick. It searches every
-// snapshot, since main moves on when any other file of the repo is fetched.
-func (c repoCache) find(pick picker) string {
-	for _, commit := range c.commitsNewestFirst() {
-		if parts, err := pick(c.paths(commit)); err == nil && len(parts) > 0 {
-			return c.snapshotPath(commit, parts[0])
-		}
+// cachedModel is a whole model in a snapshot, by the path of its first part.
+type cachedModel struct{ commit, path string }
+
+// firstPath returns "" for no models.
+func (c repoCache) firstPath(models []cachedModel) string {
+	if len(models) == 0 {
+		return ""
 	}
-	return ""
+	return c.snapshotPath(models[0].commit, models[0].path)
 }
 
-// findModel prefers the better default quant to the newer snapshot.
-func (c repoCache) findModel(quant string) string {
-	for _, wanted := range quantsToTry(quant) {
-		found := c.find(func(paths []string) ([]string, error) {
-			m, _ := matchQuant(wholeModels(paths), wanted)
-			return m.parts, nil
-		})
-		if found != "" {
-			return found
+// find looks in the cache alone for what suits pick, the newest first. It searches every
+// snapshot, since main moves on when any other file of the repo is fetched.
+func (c repoCache) find(pick picker) (found []cachedModel) {
+	for _, commit := range c.commitsNewestFirst() {
+		isDamaged := func(part string) bool { return !isGGUF(c.snapshotPath(commit, part)) }
+		if parts, err := pick(c.paths(commit)); err == nil && len(parts) > 0 && !slices.ContainsFunc(parts, isDamaged) {
+			found = append(found, cachedModel{commit, parts[0]})
 		}
 	}
-	return ""
+	return found
+}
+
+// findModels prefers the better default quant to the newer snapshot. A file, if named, overrides the quant.
+func (c repoCache) findModels(quant, file string) (found []cachedModel) {
+	if file != "" {
+		return c.find(pickFile(file))
+	}
+	for _, wanted := range quantsToTry(quant) {
+		found = append(found, c.find(func(paths []string) ([]string, error) {
+			m, _ := matchQuant(wholeModels(paths), wanted)
+			return m.parts, nil
+		})...)
+	}
+	return found
 }
 
 // commitsNewestFirst lists the snapshots: main's, then by time of last change.

@@ -44,12 +44,10 @@ func TestANamedFileWithAToken(t *testing.T) {
 func TestTheProjectorNearestToTheModel(t *testing.T) {
 	h := newFakeHub(t, testFile, "m-F16.gguf", "big/m-Q6_K.gguf", "big/mmproj-F32.gguf", "mmproj-m-F16.gguf", "mmproj-m-Q8_0.gguf")
 	for quant, want := range map[string]string{"": "mmproj-m-Q8_0.gguf", ":f16": "mmproj-m-F16.gguf", ":q6_k": "big/mmproj-F32.gguf"} {
-		_, err := Options{}.Model(t.Context(), testRepo+quant, "")
-		require.NoError(t, err)
 		for _, options := range []Options{{}, {Offline: true}} {
-			path, err := options.Projector(t.Context(), testRepo+quant, "")
+			files, err := options.Files(t.Context(), testRepo+quant, "", true)
 			require.NoError(t, err)
-			h.requireContent(want, path)
+			h.requireContent(want, files.Projector)
 		}
 	}
 }
@@ -58,10 +56,11 @@ func TestNoProjectorIsNoError(t *testing.T) {
 	h := newFakeHub(t, testFile)
 	for _, api := range []http.HandlerFunc{nil, http.NotFound} {
 		h.onAPI = api
-		path, err := Options{}.Projector(t.Context(), testRepo, "")
+		files, err := Options{Progress: &h.log}.Files(t.Context(), testRepo, "", true)
 		require.NoError(t, err)
-		require.Empty(t, path)
+		require.Empty(t, files.Projector)
 	}
+	require.NotContains(t, h.log.String(), "projector")
 }
 
 func TestAURLIsFetchedAgainOnlyIfItChanged(t *testing.T) {
@@ -80,7 +79,7 @@ func TestAURLIsFetchedAgainOnlyIfItChanged(t *testing.T) {
 	}
 	require.Equal(t, 2, requests(Options{}))
 	require.Equal(t, 1, requests(Options{}))
-	h.files[testFile] = make([]byte, fileBytes)
+	h.revise()
 	require.Equal(t, 2, requests(Options{}))
 	require.Equal(t, 0, requests(Options{Offline: true}))
 

@@ -25,11 +25,16 @@ type partialBlob struct {
 }
 
 // openPartialBlob continues from what an earlier run left, if anything.
-func openPartialBlob(ctx context.Context, finalPath string, finalSize int64) (*partialBlob, error) {
+func openPartialBlob(ctx context.Context, finalPath string, finalSize int64, canResume bool) (*partialBlob, error) {
 	if err := os.MkdirAll(filepath.Dir(finalPath), dirMode); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(finalPath+".incomplete", os.O_RDWR|os.O_CREATE, fileMode)
+	name, flags := finalPath+".incomplete", os.O_RDWR|os.O_CREATE
+	if !canResume {
+		// A name of its own, since a date that is too fresh to trust now will pass in a later run.
+		name, flags = finalPath+".unresumable", flags|os.O_TRUNC
+	}
+	file, err := os.OpenFile(name, flags, fileMode)
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +64,13 @@ func (b *partialBlob) rehash(ctx context.Context, finalSize int64) error {
 	return nil
 }
 
+func (b *partialBlob) empty() error {
+	b.sha256.Reset()
+	b.size = 0
+	_, err := b.file.Seek(0, io.SeekStart)
+	return cmp.Or(err, b.file.Truncate(0))
+}
+
 func (b *partialBlob) Write(p []byte) (int, error) {
 	n, err := b.file.Write(p)
 	b.sha256.Write(p[:n])
@@ -73,12 +85,17 @@ func (b *partialBlob) close() error {
 
 // publish gives the closed blob its final name, or removes it if it is corrupt.
 func (b *partialBlob) publish(want remoteFile) error {
-	got := hex.EncodeToString(b.sha256.Sum(nil))
-	if !want.isLFS || got == want.blob {
+	var fault error
+	switch got := hex.EncodeToString(b.sha256.Sum(nil)); {
+	case want.isLFS && got != want.blob:
+		fault = fmt.Errorf("SHA-256 mismatch (got %.12s, want %.12s)", got, want.blob)
+	case !isGGUF(b.file.Name()):
+		fault = errNotGGUF
+	default:
 		return os.Rename(b.file.Name(), b.finalPath)
 	}
 	if err := os.Remove(b.file.Name()); err != nil {
-		return fmt.Errorf("SHA-256 mismatch, and the bad data could not be removed: %w", err)
+		return fmt.Errorf("%w, and the bad data could not be removed: %w", fault, err)
 	}
-	return fmt.Errorf("SHA-256 mismatch (got %.12s, want %.12s): removed the bad data, run again to download it afresh", got, want.blob)
+	return fmt.Errorf("%w: removed the bad data, run again to download it afresh", fault)
 }

@@ -114,8 +114,8 @@ func quantsToTry(quant string) []string {
 func modelsIn(paths []string) []model {
 	var models []model
 	for _, p := range paths {
-		stem, isGGUF := strings.CutSuffix(p, ".gguf")
-		if !isGGUF || companionName.MatchString(path.Base(p)) {
+		stem, hasSuffix := strings.CutSuffix(p, ".gguf")
+		if !hasSuffix || companionName.MatchString(path.Base(p)) {
 			continue
 		}
 		split := splitSuffix.FindStringSubmatch(p)

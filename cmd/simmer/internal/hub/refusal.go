@@ -37,8 +37,8 @@ func (c *client) refusal(resp *http.Response) error {
 		return fmt.Errorf("not found on %s: %s", host, serverWords(resp))
 	case mayPass && code != "EgressLimitReached":
 		err := fmt.Errorf("%s is unavailable (HTTP %d): %s", host, status, serverWords(resp))
-		if wait := askedWait(resp); wait > 0 {
-			err = rateLimited{fmt.Errorf("%w; it asks for a pause of %v", err, wait), wait}
+		if pause := askedPause(resp.Header); pause > 0 {
+			err = pauseAsked{fmt.Errorf("%w; it asks for a pause of %v", err, pause), pause, status == http.StatusTooManyRequests}
 		}
 		return transient{err}
 	default:
@@ -49,13 +49,20 @@ func (c *client) refusal(resp *http.Response) error {
 // spentQuota matches the Hub's RateLimit header once no request remains.
 var spentQuota = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)`)
 
-func askedWait(resp *http.Response) time.Duration {
-	text := resp.Header.Get("Retry-After")
-	if spent := spentQuota.FindStringSubmatch(resp.Header.Get("RateLimit")); spent != nil {
-		text = spent[1]
+// askedPause is the longest that any header asks for.
+func askedPause(header http.Header) time.Duration {
+	seconds := func(text string) time.Duration {
+		n, _ := strconv.ParseUint(text, 10, 31) // What is no number counts as none.
+		return time.Duration(n) * time.Second
 	}
-	seconds, _ := strconv.ParseUint(text, 10, 32) // A date counts as none.
-	return time.Duration(seconds) * time.Second
+	pause := seconds(header.Get("Retry-After"))
+	if date, err := http.ParseTime(header.Get("Retry-After")); err == nil {
+		pause = date.Sub(serverTime(header)).Round(time.Second)
+	}
+	for _, spent := range spentQuota.FindAllStringSubmatch(strings.Join(header.Values("RateLimit"), ","), -1) {
+		pause = max(pause, seconds(spent[1]))
+	}
+	return pause
 }
 
 func (c *client) gated() error {

@@ -27,10 +27,7 @@ func Describe(spec, file string) (name string, hasProjector bool) {
 	if err != nil {
 		return "", false
 	}
-	found := c.findModel(quant)
-	if file != "" {
-		found = c.find(pickFile(file))
-	}
+	found := c.firstPath(c.findModels(quant, file))
 	for _, commit := range c.commitsNewestFirst() {
 		paths := c.paths(commit)
 		for _, m := range wholeModels(paths) {

@@ -12,7 +12,7 @@ func TestRemovingAQuantKeepsWhatOthersUse(t *testing.T) {
 	h := newFakeHub(t, testFile, splitParts[0], splitParts[1], projector)
 	h.requireModel("org/repo:Q8_0", splitParts[0])
 	h.requireModel("org/repo:Q4_K_M", testFile)
-	_, err := Options{}.Projector(t.Context(), testRepo, "")
+	_, err := Options{}.Files(t.Context(), testRepo, "", true)
 	require.NoError(t, err)
 	writeFile(t, h.cache.snapshotPath(h.commit, "config.json"), nil)
 	requireLeft := func(blobs int, paths ...string) {
@@ -32,7 +32,7 @@ func TestRemovingAQuantKeepsWhatOthersUse(t *testing.T) {
 
 	require.NoError(t, Remove(name, true))
 	requireLeft(1, "config.json", testFile)
-	_, err = Options{}.Projector(t.Context(), testRepo, "")
+	_, err = Options{}.Files(t.Context(), testRepo, "", true)
 	require.NoError(t, err)
 	require.NoError(t, Remove(name, false))
 	requireLeft(0, "config.json")

@@ -1,10 +1,12 @@
 package hub
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,7 +24,9 @@ func TestARateLimitIsWaitedOut(t *testing.T) {
 		{"RateLimit", `"resolvers";r=0;t=200`, 201 * time.Second},
 		{"RateLimit", `"resolvers";r=10;t=200`, time.Second},
 		{"Retry-After", "30", 31 * time.Second},
-		{"Retry-After", "86400", 0},
+		{"Retry-After", "86400", 86401 * time.Second},
+		{"Retry-After", "Sat, 01 Jan 2000 00:20:00 GMT", 1201 * time.Second}, // the test's clock starts at midnight
+		{"RateLimit", `"api";r=0;t=20, "resolvers";r=0;t=200`, 201 * time.Second},
 		{"X-Error-Code", "EgressLimitReached", 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -38,13 +42,68 @@ func TestARateLimitIsWaitedOut(t *testing.T) {
 	}
 }
 
-func TestAListingNamesAPauseThatItCannotWaitFor(t *testing.T) {
-	h := newFakeHub(t, testFile)
-	h.onAPI = func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("RateLimit", `"api";r=0;t=240`)
+// inProcess answers requests without a socket, so that the clock of synctest can pass the pauses.
+type inProcess struct{ http.Handler }
+
+func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply := httptest.NewRecorder()
+	p.ServeHTTP(reply, r)
+	response := reply.Result()
+	response.Request = r
+	return response, nil
+}
+
+// limit has the hub answer 429 so many times to the paths that contain part, and ask for an hour each time.
+func (h *fakeHub) limit(part string, times int) {
+	network := http.DefaultTransport
+	h.t.Cleanup(func() { http.DefaultTransport = network })
+	http.DefaultTransport = inProcess{http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if times == 0 || !strings.Contains(r.URL.Path, part) {
+			h.ServeHTTP(w, r)
+			return
+		}
+		times--
+		w.Header().Set("RateLimit", `"api";r=0;t=3600`)
 		w.WriteHeader(http.StatusTooManyRequests)
+	})}
+}
+
+func TestEveryRequestWaitsAsLongAndAsOftenAsTheHubAsks(t *testing.T) {
+	for _, part := range []string{"/revision/", "/tree/", "/resolve/"} {
+		h := newFakeHub(t, testFile)
+		h.limit(part, 7)
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			start := time.Now()
+			_, err := Options{}.Model(ctx, testRepo, "")
+			assert.ErrorIs(t, err, context.DeadlineExceeded, part)
+			assert.Equal(t, time.Minute, time.Since(start), part)
+
+			start = time.Now()
+			_, err = Options{Progress: &h.log}.Model(t.Context(), testRepo, "")
+			assert.NoError(t, err, part)
+			assert.Equal(t, 6*time.Hour, time.Since(start).Round(time.Minute), part)
+			assert.Regexp(t, "waiting: .*HTTP 429.*a pause of 1h0m0s", h.log.String())
+		})
 	}
-	h.requireFailure(testRepo, "a pause of 4m0s")
+}
+
+func TestACachedModelDoesNotWaitForALongPause(t *testing.T) {
+	for _, part := range []string{"/revision/", "/resolve/"} {
+		h := newFakeHub(t, testFile)
+		h.limit(part, 0)
+		cached := h.requireModel(testRepo, testFile)
+		h.moveOn()
+		h.limit(part, 1)
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			path, err := Options{}.Model(t.Context(), testRepo, "")
+			require.NoError(t, err)
+			require.Equal(t, cached, path)
+			require.Zero(t, time.Since(start))
+		})
+	}
 }
 
 func TestAHugeFileComesInRanges(t *testing.T) {

@@ -66,7 +66,8 @@ func (o Options) download(ctx context.Context, address, dir string) (string, err
 	}
 	f.cache = repoCache{dir: dir, locksDir: filepath.Join(dir, ".locks")}
 	list := func(ctx context.Context) (listing, error) { return f.client.listURL(ctx, u, name) }
-	return f.get(ctx, want{cached: f.cache.find(pickFile(name)), list: list, pick: pickFile(name)})
+	files, err := f.get(ctx, want{cached: f.cache.find(pickFile(name)), list: list, pick: pickFile(name)})
+	return files.Model, err
 }
 
 // listURL names each part by what the server says of it, so that a changed file is neither reused nor resumed.
@@ -79,11 +80,14 @@ func (c *client) listURL(ctx context.Context, u *url.URL, name string) (listing,
 		}
 		// A signed URL is valid for GET alone, so HEAD would not do.
 		err := c.get(ctx, &address, "", func(resp *http.Response) error {
+			if err := checkMagic(resp.Body); err != nil {
+				return err
+			}
 			if resp.ContentLength <= 0 {
 				return fmt.Errorf("%s does not give the file's size: download it, and pass its path", u.Host)
 			}
 			blob := digest(fmt.Sprint(address.String(), resp.ContentLength, resp.Header["Etag"], resp.Header["Last-Modified"]))
-			head.files[part] = remoteFile{path: part, size: resp.ContentLength, blob: blob, address: &address, etag: resp.Header.Get("Etag")}
+			head.files[part] = remoteFile{path: part, size: resp.ContentLength, blob: blob, address: &address, version: versionOf(resp.Header)}
 			head.commit = digest(head.commit + blob)
 			return nil
 		})

@@ -1,0 +1,35 @@
+// Package pull is the subcommand that downloads a model.
+package pull
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"simmer/cmd/simmer/internal/flags"
+)
+
+const usage = "usage: simmer pull REPO[:QUANT] [--hf-token TOKEN] [--offline] [--no-mmproj]"
+
+// Run is simmer pull.
+func Run(ctx context.Context, args []string) error {
+	operands, flagArgs := flags.SplitOperands(args)
+	c, err := flags.ParseSubcommand("pull", flagArgs, []string{"--hf-token", "--offline", "--no-mmproj"}, os.Getenv, "HF_TOKEN", "LLAMA_ARG_OFFLINE", "LLAMA_OFFLINE")
+	switch {
+	case err != nil:
+		return err
+	case c.Help:
+		_, err := fmt.Println(usage)
+		return err
+	case len(operands) != 1:
+		return errors.New(usage)
+	}
+	downloads := c.Downloads()
+	downloads.MustDownload = true
+	files, err := downloads.Files(ctx, operands[0], "", !c.Media.NoProjector)
+	if err == nil {
+		fmt.Println(files.Model)
+	}
+	return err
+}

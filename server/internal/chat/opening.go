@@ -1,0 +1,50 @@
+package chat
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"simmer/llama"
+)
+
+// roleOpeners are the tokens that tell the start of a user's message from that of a reply.
+type roleOpeners struct{ question, reply []llama.Token }
+
+func (t *Template) findRoleOpeners(boundaries [2]boundary) roleOpeners {
+	var found [2][]llama.Token
+	for i, b := range boundaries {
+		// Mistral's replies have no opening of their own: they follow [/INST].
+		text := cmp.Or(strings.TrimLeft(b.opening, whiteSpace), strings.TrimLeft(b.closing, whiteSpace))
+		found[i], _ = t.vocab.Tokenize(text, llama.TokenizeOptions{ParseControl: true})
+	}
+	distinct := CommonPrefix(found[0], found[1]) + 1
+	for i, tokens := range found {
+		switch {
+		case distinct > len(tokens):
+			return roleOpeners{}
+		case isControl(t.vocab, tokens[0]):
+			// What follows the role may differ between a past reply and the generation prompt.
+			found[i] = tokens[:distinct]
+		default:
+			// The last token may merge with the message's text.
+			found[i] = tokens[:max(distinct, len(tokens)-1)]
+		}
+	}
+	return roleOpeners{question: found[1], reply: found[0]}
+}
+
+// Opening returns a prompt up to the start of its first reply to a user, which all turns and branches
+// of its conversation share. It is nil if the prompt has no such reply, as far as its tokens tell.
+func (t *Template) Opening(tokens []llama.Token) []llama.Token {
+	end := 0
+	for _, opener := range [][]llama.Token{t.roles.question, t.roles.reply} {
+		for end+len(opener) <= len(tokens) && !slices.Equal(tokens[end:end+len(opener)], opener) {
+			end++
+		}
+		if end += len(opener); len(opener) == 0 || end > len(tokens) {
+			return nil
+		}
+	}
+	return tokens[:end]
+}

@@ -1,0 +1,48 @@
+package generate
+
+import (
+	"context"
+	"math"
+
+	"simmer/server/internal/chat"
+	"simmer/server/internal/tenant"
+	"simmer/slots"
+)
+
+func (r *Runner) request(ctx context.Context, prompt chat.Prompt, p Params) slots.Request {
+	request := slots.Request{
+		Namespace: tenant.Namespace(ctx, p.CacheSalt), Tenant: tenant.Name(ctx), Prompt: prompt.Tokens, Images: prompt.Images, Marks: prompt.Marks,
+		NoCache: !p.caches(ctx), Adapters: r.Adapters.Applied(p.Placement), MaxTokens: p.MaxTokens,
+	}
+	if p.CacheReuse > 0 {
+		request.ReuseChunk = max(p.CacheReuse, len(prompt.Tokens)/maxReusedChunks)
+	}
+	if r.ContextShift {
+		request.Shift = &slots.Shift{Keep: min(p.Keep, r.ContextSize()), Discard: p.Discard}
+		if p.Keep < 0 {
+			request.Shift.Keep = len(prompt.Tokens)
+		}
+		if len(prompt.Tokens) > 0 && prompt.Tokens[0] == r.Vocab.BOS() {
+			request.Shift.Keep++
+		}
+	}
+	return request
+}
+
+// schedule runs a request, and remembers what its slot then holds.
+func (r *Runner) schedule(ctx context.Context, request slots.Request, p Params, g slots.Generator) (slots.Result, error) {
+	result, err := r.Scheduler.Run(ctx, request, g)
+	if p.SlotID >= 0 {
+		result.Slot = r.Saved.Number(p.SlotID)
+	}
+	r.Saved.Hold(ctx, request, result, p.SlotID >= 0, p.histories)
+	return result, err
+}
+
+// room is how many tokens may follow a prompt.
+func (r *Runner) room(prompt int) int {
+	if r.ContextShift {
+		return math.MaxInt
+	}
+	return r.ContextSize() - prompt
+}
