@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,9 +16,10 @@ import (
 	"simmer/server/internal/wire"
 )
 
+// sidecarKinds are the files beside a model that Simmer uses: the projector, and draft heads.
+var sidecarKinds = []string{"mmproj", "mtp", "dflash", "eagle3"}
+
 const (
-	// projectorSidecar is the only file beside a model that Simmer uses.
-	projectorSidecar = "mmproj"
 	// maxDownloads counts those that are paused too.
 	maxDownloads     = 16
 	progressInterval = 200 * time.Millisecond
@@ -35,20 +37,20 @@ type download struct {
 
 // downloadModel answers once bytes are coming, so that a name that leads nowhere is the request's own error.
 func (s *Server) downloadModel(c *catalog, reply *wire.Reply, r *http.Request) error {
-	q := struct {
+	var q struct {
 		Model    string   `json:"model"`
 		Sidecars []string `json:"sidecars"`
-	}{Sidecars: []string{projectorSidecar}}
+	}
 	if err := wire.Decode(r, &q); err != nil {
 		return err
 	}
 	switch m := c.named(q.Model); {
-	case slices.ContainsFunc(q.Sidecars, func(kind string) bool { return kind != projectorSidecar }):
-		return fault.Invalid("sidecars may only have %s: draft heads are not used", projectorSidecar)
+	case slices.ContainsFunc(q.Sidecars, func(kind string) bool { return !slices.Contains(sidecarKinds, kind) }):
+		return fault.Invalid("sidecars may only have %s", strings.Join(sidecarKinds, ", "))
 	case m != nil && c.status(m) != roster.Unloaded:
 		return fault.Invalid("model '%s' is running, unload it first", q.Model)
 	}
-	d, err := s.startDownload(q.Model, len(q.Sidecars) > 0)
+	d, err := s.startDownload(q.Model, q.Sidecars)
 	if err != nil {
 		return err
 	}
@@ -67,7 +69,7 @@ func (s *Server) downloadModel(c *catalog, reply *wire.Reply, r *http.Request) e
 	return reply.JSON(wire.Object{"success": true})
 }
 
-func (s *Server) startDownload(name string, projector bool) (*download, error) {
+func (s *Server) startDownload(name string, sidecars []string) (*download, error) {
 	s.shelf.mu.Lock()
 	defer s.shelf.mu.Unlock()
 	switch earlier := s.shelf.downloads[name]; {
@@ -79,17 +81,17 @@ func (s *Server) startDownload(name string, projector bool) (*download, error) {
 	ctx, stop := context.WithCancel(s.open)
 	d := &download{progress: map[string]native.Progress{}, running: true, stop: stop, begun: make(chan struct{}), ended: make(chan struct{})}
 	s.shelf.downloads[name] = d
-	go s.runDownload(ctx, d, name, projector)
+	go s.runDownload(ctx, d, name, sidecars)
 	return d, nil
 }
 
-func (s *Server) runDownload(ctx context.Context, d *download, name string, projector bool) {
+func (s *Server) runDownload(ctx context.Context, d *download, name string, sidecars []string) {
 	begin := sync.OnceFunc(func() { close(d.begun) })
 	defer begin()
 	defer close(d.ended)
 	defer d.stop()
 	var announcedAt time.Time
-	d.err = s.shelf.Download(ctx, name, projector, func(file string, done, total int64) {
+	d.err = s.shelf.Download(ctx, name, sidecars, func(file string, done, total int64) {
 		s.shelf.mu.Lock()
 		defer s.shelf.mu.Unlock()
 		d.progress[file] = native.Progress{Done: done, Total: total}
@@ -172,8 +174,8 @@ func (s *Server) deleteModel(c *catalog, reply *wire.Reply, r *http.Request) err
 	switch {
 	case name == "":
 		return fault.Invalid("model is missing from the query")
-	case sidecar != "" && sidecar != projectorSidecar:
-		return fault.Invalid("sidecar must be %s", projectorSidecar)
+	case sidecar != "" && !slices.Contains(sidecarKinds, sidecar):
+		return fault.Invalid("sidecar must be one of %s", strings.Join(sidecarKinds, ", "))
 	case m != nil && m.Origin != FromCache:
 		return fault.Invalid("model '%s' cannot be deleted: it is from --models-dir or a preset", name)
 	case sidecar != "" && m != nil && c.status(m) != roster.Unloaded:
@@ -194,7 +196,7 @@ func (s *Server) deleteModel(c *catalog, reply *wire.Reply, r *http.Request) err
 	case m == nil:
 		s.events.publish(modelEvent{Model: name, Event: "model_remove"})
 	default:
-		if err := errors.Join(s.shelf.Remove(m.Names[0], sidecar != ""), s.reload()); err != nil {
+		if err := errors.Join(s.shelf.Remove(m.Names[0], sidecar), s.reload()); err != nil {
 			return err
 		}
 	}

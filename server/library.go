@@ -11,12 +11,13 @@ import (
 type Library interface {
 	// Sources reads the folder, the presets and the downloads afresh.
 	Sources() ([]Source, error)
-	// Download fetches ORG/REPO[:QUANT], and perhaps its projector, going on from what an earlier call left.
-	Download(ctx context.Context, name string, projector bool, progress func(file string, done, total int64)) error
+	// Download fetches ORG/REPO[:QUANT], going on from what an earlier call left.
+	// It brings those kinds of sidecar, of several draft heads only the first that the repo has, or for nil the usual ones.
+	Download(ctx context.Context, name string, sidecars []string, progress func(file string, done, total int64)) error
 	// DropPartial deletes what an unfinished download left.
 	DropPartial(name string) error
-	// Remove deletes a downloaded model, or only its projector.
-	Remove(name string, onlyProjector bool) error
+	// Remove deletes a downloaded model, or only its sidecar of one kind.
+	Remove(name, onlySidecar string) error
 }
 
 // Origin is where a model was found, in llama-server's words.

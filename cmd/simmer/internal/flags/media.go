@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"simmer/cmd/simmer/internal/hub"
 	"simmer/llama"
 )
 
@@ -58,10 +59,10 @@ func setMediaPath(c *Config, value string) error {
 	return nil
 }
 
-// FindModelAndProjector is FindModel with the projector, which is "" if the model is to have none.
-func FindModelAndProjector(ctx context.Context, c *Config) (model, projector string, names []string, err error) {
+// FindModelAndProjector is FindModel with the projector and the repo's draft head, each "" if the model is to have none.
+func FindModelAndProjector(ctx context.Context, c *Config) (files hub.Files, names []string, err error) {
 	fromRepo := !c.Media.NoProjector && c.Media.ProjectorPath == "" && c.Media.projectorURL == ""
-	files, names, err := findFiles(ctx, c, fromRepo)
+	files, names, err = findFiles(ctx, c, hub.Sidecars{Projector: fromRepo, Heads: c.Draft.RepoHeadKinds()})
 	switch {
 	case err != nil || fromRepo || c.Media.NoProjector:
 	case c.Media.ProjectorPath != "":
@@ -69,7 +70,7 @@ func FindModelAndProjector(ctx context.Context, c *Config) (model, projector str
 	default:
 		files.Projector, err = c.Downloads().URL(ctx, c.Media.projectorURL)
 	}
-	return files.Model, files.Projector, names, err
+	return files, names, err
 }
 
 func (c *Config) ProjectorOptions() llama.ProjectorOptions {

@@ -55,19 +55,29 @@ func (c *sourceConfig) RepoFile() string { return cmp.Or(c.hubFile, c.ModelPath)
 
 // FindModel returns the path of the model that the flags name, downloading it if need be, and its names in the API.
 func FindModel(ctx context.Context, c *Config) (path string, names []string, err error) {
-	files, names, err := findFiles(ctx, c, false)
+	files, names, err := findFiles(ctx, c, hub.Sidecars{})
 	return files.Model, names, err
 }
 
-// findFiles is FindModel, and can bring the projector in the repo of -hf, of the same revision.
-func findFiles(ctx context.Context, c *Config, withProjector bool) (files hub.Files, names []string, err error) {
+// FindDraft returns what -md or -hfd names: a Head if the repo has one of the wanted kinds, and else a Model.
+func FindDraft(ctx context.Context, c *Config) (hub.Files, error) {
+	draft := c.Draft.Model
+	if draft.HubRepo != "" {
+		return draft.Downloads().Draft(ctx, draft.HubRepo, draft.RepoFile(), c.Draft.HeadKinds())
+	}
+	files, _, err := findFiles(ctx, draft, hub.Sidecars{})
+	return files, err
+}
+
+// findFiles is FindModel, and can bring the sidecars in the repo of -hf, of the same revision.
+func findFiles(ctx context.Context, c *Config, sidecars hub.Sidecars) (files hub.Files, names []string, err error) {
 	files.Model, names = c.ModelPath, c.Serving.Names
 	switch {
 	case c.HubRepo != "":
 		if len(names) == 0 {
 			names = []string{c.HubRepo}
 		}
-		files, err = c.Downloads().Files(ctx, c.HubRepo, c.RepoFile(), withProjector)
+		files, err = c.Downloads().Files(ctx, c.HubRepo, c.RepoFile(), sidecars)
 	case c.modelURL != "" && c.ModelPath != "":
 		err = c.Downloads().SaveURL(ctx, c.modelURL, c.ModelPath)
 	case c.modelURL != "":

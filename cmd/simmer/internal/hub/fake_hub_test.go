@@ -137,7 +137,7 @@ func (h *fakeHub) fetch(spec string) (string, error) {
 		return "", err
 	}
 	f.limits, f.client.limits, f.report.isTerminal = h.limits, h.limits, h.onTerminal
-	files, err := f.model(h.t.Context(), quant, "", false)
+	files, err := f.model(h.t.Context(), quant, "", Sidecars{})
 	return files.Model, err
 }
 
@@ -181,8 +181,8 @@ func quickRetries(t *testing.T) {
 	defaultPatience.firstBackoff = time.Microsecond
 }
 
-// Model is Files without the projector.
+// Model is Files without sidecars.
 func (o Options) Model(ctx context.Context, spec, file string) (string, error) {
-	files, err := o.Files(ctx, spec, file, false)
+	files, err := o.Files(ctx, spec, file, Sidecars{})
 	return files.Model, err
 }

@@ -4,7 +4,7 @@
 // Invariants:
 //   - A blob gets its final name only once it is whole and verified.
 //   - refs/main moves only once every part of the model is in its snapshot.
-//   - A model's parts and its projector are of one revision, and a file is of one version.
+//   - A model's parts and its sidecars are of one revision, and a file is of one version.
 //   - A model that is cached and current needs no write, so the cache may be read-only.
 //   - The token goes to the endpoint's scheme, host and port alone.
 package hub
@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -54,18 +55,42 @@ type Options struct {
 
 // Files are local paths of one revision of a repo.
 type Files struct {
-	// Projector is "" if the model has none.
-	Model, Projector string
+	// Projector and Head are "" if the model has none.
+	Model, Projector, Head string
 }
 
-// Files returns the local paths of a model (its first part when split) and its projector, downloading what is missing.
+// Files returns the local paths of a model (its first part when split) and its sidecars, downloading what is missing.
 // The spec is ORG/REPO[:QUANT] or the repo's address on the Hub. A file of the repo, if named, overrides the quant.
-func (o Options) Files(ctx context.Context, spec, file string, withProjector bool) (Files, error) {
+func (o Options) Files(ctx context.Context, spec, file string, sidecars Sidecars) (Files, error) {
 	f, quant, err := o.fetcher(spec)
 	if err != nil {
 		return Files{}, err
 	}
-	return f.model(ctx, quant, file, withProjector)
+	return f.model(ctx, quant, file, sidecars)
+}
+
+// Draft is Files for a repo to draft with. If that has a head of one of the kinds, the result has the head and no model.
+// A file that is named is always taken as the model.
+func (o Options) Draft(ctx context.Context, spec, file string, heads []string) (Files, error) {
+	if file != "" {
+		return o.Files(ctx, spec, file, Sidecars{})
+	}
+	f, quant, err := o.fetcher(spec)
+	if err != nil {
+		return Files{}, err
+	}
+	pick := func(paths []string) ([]string, error) {
+		if head := pickLoneHead(paths, quant, heads); head != nil {
+			return head, nil
+		}
+		return pickModel(paths, quant)
+	}
+	cachedHeads := f.cache.find(func(paths []string) ([]string, error) { return pickLoneHead(paths, quant, heads), nil })
+	files, err := f.get(ctx, want{cached: append(cachedHeads, f.cache.findModels(quant, "")...), list: f.client.listMain, pick: pick})
+	if sidecarKind(filepath.ToSlash(files.Model)) != "" {
+		return Files{Head: files.Model}, err
+	}
+	return files, err
 }
 
 // fetcher brings files of one repo into the cache.
@@ -102,10 +127,10 @@ func (o Options) repoFetcher(repo string) (fetcher, error) {
 // A picker chooses the parts of one model among a repo's paths.
 type picker func(paths []string) ([]string, error)
 
-func (f fetcher) model(ctx context.Context, quant, file string, withProjector bool) (Files, error) {
+func (f fetcher) model(ctx context.Context, quant, file string, sidecars Sidecars) (Files, error) {
 	pick := pickQuant(quant)
 	if file != "" {
 		pick = pickFile(file)
 	}
-	return f.get(ctx, want{cached: f.cache.findModels(quant, file), list: f.client.listMain, pick: pick, withProjector: withProjector})
+	return f.get(ctx, want{cached: f.cache.findModels(quant, file), list: f.client.listMain, pick: pick, sidecars: sidecars})
 }

@@ -45,7 +45,7 @@ func TestTheProjectorNearestToTheModel(t *testing.T) {
 	h := newFakeHub(t, testFile, "m-F16.gguf", "big/m-Q6_K.gguf", "big/mmproj-F32.gguf", "mmproj-m-F16.gguf", "mmproj-m-Q8_0.gguf")
 	for quant, want := range map[string]string{"": "mmproj-m-Q8_0.gguf", ":f16": "mmproj-m-F16.gguf", ":q6_k": "big/mmproj-F32.gguf"} {
 		for _, options := range []Options{{}, {Offline: true}} {
-			files, err := options.Files(t.Context(), testRepo+quant, "", true)
+			files, err := options.Files(t.Context(), testRepo+quant, "", Sidecars{Projector: true})
 			require.NoError(t, err)
 			h.requireContent(want, files.Projector)
 		}
@@ -56,7 +56,7 @@ func TestNoProjectorIsNoError(t *testing.T) {
 	h := newFakeHub(t, testFile)
 	for _, api := range []http.HandlerFunc{nil, http.NotFound} {
 		h.onAPI = api
-		files, err := Options{Progress: &h.log}.Files(t.Context(), testRepo, "", true)
+		files, err := Options{Progress: &h.log}.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 		require.NoError(t, err)
 		require.Empty(t, files.Projector)
 	}

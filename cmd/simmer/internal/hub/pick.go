@@ -18,8 +18,6 @@ const quantPattern = `(?:UD-)?(?:[IT]?Q\d\w*|(?:B|MX|NV)?FP?\d+\w*)`
 var (
 	// Projectors, calibration data and draft heads are GGUF but cannot be served.
 	companionName = regexp.MustCompile(`(?i:mmproj|imatrix)|(mtp|eagle3|dflash|dspark)-`)
-	projectorName = regexp.MustCompile(`(?i)mmproj.*\.gguf$`)
-	number        = regexp.MustCompile(`\d+`)
 	splitSuffix   = regexp.MustCompile(`-(\d{5})-of-(\d{5})\.gguf$`)
 	quantInPath   = regexp.MustCompile(`(?i)(?:^|[-._/])(` + quantPattern + `)`)
 )
@@ -79,29 +77,6 @@ func partsOf(file string) []string {
 		parts[i] = fmt.Sprintf("%s-%05d-of-%05d.gguf", strings.TrimSuffix(file, split[0]), i+1, count)
 	}
 	return parts
-}
-
-// pickProjector returns at most one path: from the nearest folder at or above the weights,
-// and there the one whose precision is closest to theirs.
-func pickProjector(paths []string, weights string) []string {
-	distance := func(p string) int { return max(bitsOf(p)-bitsOf(weights), bitsOf(weights)-bitsOf(p)) }
-	for dir := path.Dir(weights); ; dir = path.Dir(dir) {
-		found := slices.DeleteFunc(slices.Clone(paths), func(p string) bool {
-			return path.Dir(p) != dir || !projectorName.MatchString(path.Base(p))
-		})
-		if len(found) > 0 {
-			return []string{slices.MinFunc(found, func(a, b string) int { return distance(a) - distance(b) })}
-		}
-		if dir == path.Dir(dir) {
-			return nil
-		}
-	}
-}
-
-// bitsOf is the number in a file's quant, or 0.
-func bitsOf(file string) int {
-	bits, _ := strconv.Atoi(number.FindString(model{stem: strings.TrimSuffix(file, ".gguf")}.quant()))
-	return bits
 }
 
 func quantsToTry(quant string) []string {

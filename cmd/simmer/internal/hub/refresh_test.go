@@ -56,7 +56,7 @@ func TestAFailedDownloadLeavesTheCachedRevisionServing(t *testing.T) {
 	for _, failing := range []string{splitParts[0], splitParts[1], testProjector} {
 		t.Run(failing, func(t *testing.T) {
 			h := newFakeHub(t, splitParts[0], splitParts[1], testProjector)
-			cached, err := Options{}.Files(t.Context(), testRepo, "", true)
+			cached, err := Options{}.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 			require.NoError(t, err)
 			h.moveOn()
 			h.refuseFile(failing)
@@ -64,16 +64,16 @@ func TestAFailedDownloadLeavesTheCachedRevisionServing(t *testing.T) {
 			_, err = Options{}.Model(t.Context(), testRepo, "")
 			require.NoError(t, err)
 			for _, options := range []Options{{Progress: &h.log}, {Offline: true}} {
-				files, err := options.Files(t.Context(), testRepo, "", true)
+				files, err := options.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 				require.NoError(t, err)
 				require.Equal(t, cached, files)
 			}
 			require.Regexp(t, "using the cached model: .*HTTP 403", h.log.String())
-			_, err = Options{MustDownload: true}.Files(t.Context(), testRepo, "", true)
+			_, err = Options{MustDownload: true}.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 			require.ErrorContains(t, err, "HTTP 403")
 
 			h.onFile = serveFile
-			files, err := Options{}.Files(t.Context(), testRepo, "", true)
+			files, err := Options{}.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 			require.NoError(t, err)
 			h.requireContent(splitParts[0], files.Model)
 			h.requireContent(testProjector, files.Projector)
@@ -95,14 +95,14 @@ func TestAFailedLookupDoesNotDropTheProjector(t *testing.T) {
 	h := newFakeHub(t, testFile, testProjector)
 	h.requireModel(testRepo, testFile)
 	h.onAPI = http.NotFound
-	_, err := Options{}.Files(t.Context(), testRepo, "", true)
+	_, err := Options{}.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 	require.ErrorContains(t, err, "--no-mmproj")
 	h.requireModel(testRepo, testFile)
 
 	startsWithAWarning := func(options Options) {
 		h.log.Reset()
 		options.Progress = &h.log
-		files, err := options.Files(t.Context(), testRepo, "", true)
+		files, err := options.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 		require.NoError(t, err)
 		h.requireContent(testFile, files.Model)
 		require.Contains(t, h.log.String(), "warning: the model takes no images")

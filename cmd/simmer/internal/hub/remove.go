@@ -21,27 +21,30 @@ func cacheOf(spec string) (c repoCache, repo, quant string, err error) {
 }
 
 // Describe returns the name under which Cached lists the model of a spec, or "" if that is not downloaded,
-// and whether a projector is downloaded for it. A file of the repo, if named, overrides the quant.
-func Describe(spec, file string) (name string, hasProjector bool) {
+// and the kinds of sidecar that are downloaded for it. A file of the repo, if named, overrides the quant.
+func Describe(spec, file string) (name string, sidecars []string) {
 	c, repo, quant, err := cacheOf(spec)
 	if err != nil {
-		return "", false
+		return "", nil
 	}
 	found := c.firstPath(c.findModels(quant, file))
 	for _, commit := range c.commitsNewestFirst() {
 		paths := c.paths(commit)
 		for _, m := range wholeModels(paths) {
 			if c.snapshotPath(commit, m.parts[0]) == found {
-				return repo + ":" + m.quant(), len(pickProjector(paths, m.parts[0])) > 0
+				for _, file := range sidecarsOf(paths, m.parts[0]) {
+					sidecars = append(sidecars, sidecarKind(file))
+				}
+				return repo + ":" + m.quant(), slices.Compact(sidecars)
 			}
 		}
 	}
-	return "", false
+	return "", nil
 }
 
-// Remove deletes a model that Cached lists, from every revision, with its projector unless another quant uses that.
-// With onlyProjector it deletes the projector alone, for all that use it. The repo's other files stay.
-func Remove(name string, onlyProjector bool) error {
+// Remove deletes a model that Cached lists, from every revision, with the sidecars that no other quant uses.
+// Given a kind of sidecar, it deletes that alone, for all that use it. The repo's other files stay.
+func Remove(name, onlySidecar string) error {
 	c, _, quant, err := cacheOf(name)
 	if err != nil {
 		return err
@@ -49,7 +52,7 @@ func Remove(name string, onlyProjector bool) error {
 	var doomed, kept []string
 	for _, commit := range c.commitsNewestFirst() {
 		paths := c.paths(commit)
-		own := filesOnlyOf(paths, quant, onlyProjector)
+		own := filesOnlyOf(paths, quant, onlySidecar)
 		for _, file := range paths {
 			if slices.Contains(own, file) {
 				doomed = append(doomed, c.snapshotPath(commit, file))
@@ -58,7 +61,7 @@ func Remove(name string, onlyProjector bool) error {
 			}
 		}
 	}
-	if len(doomed) == 0 && !onlyProjector {
+	if len(doomed) == 0 && onlySidecar == "" {
 		return fmt.Errorf("%s is not in %s", name, c.dir)
 	}
 	for _, file := range doomed {
@@ -71,17 +74,16 @@ func Remove(name string, onlyProjector bool) error {
 	return err
 }
 
-func filesOnlyOf(paths []string, quant string, onlyProjector bool) (files []string) {
+func filesOnlyOf(paths []string, quant, onlySidecar string) (files []string) {
 	var needed []string
 	for _, m := range wholeModels(paths) {
-		projector := pickProjector(paths, m.parts[0])
 		switch {
-		case m.quant() == quant && onlyProjector:
-			files = append(files, projector...)
+		case m.quant() == quant && onlySidecar != "":
+			files = append(files, pickSidecar(paths, m.parts[0], onlySidecar)...)
 		case m.quant() == quant:
-			files = slices.Concat(files, m.parts, projector)
-		case !onlyProjector:
-			needed = append(needed, projector...)
+			files = slices.Concat(files, m.parts, sidecarsOf(paths, m.parts[0]))
+		case onlySidecar == "":
+			needed = append(needed, sidecarsOf(paths, m.parts[0])...)
 		}
 	}
 	return slices.DeleteFunc(files, func(file string) bool { return slices.Contains(needed, file) })

@@ -12,7 +12,7 @@ func TestRemovingAQuantKeepsWhatOthersUse(t *testing.T) {
 	h := newFakeHub(t, testFile, splitParts[0], splitParts[1], projector)
 	h.requireModel("org/repo:Q8_0", splitParts[0])
 	h.requireModel("org/repo:Q4_K_M", testFile)
-	_, err := Options{}.Files(t.Context(), testRepo, "", true)
+	_, err := Options{}.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 	require.NoError(t, err)
 	writeFile(t, h.cache.snapshotPath(h.commit, "config.json"), nil)
 	requireLeft := func(blobs int, paths ...string) {
@@ -23,18 +23,18 @@ func TestRemovingAQuantKeepsWhatOthersUse(t *testing.T) {
 		require.Equal(t, paths, h.cache.paths(h.commit))
 	}
 
-	require.ErrorContains(t, Remove(testRepo, false), "is not in")
-	require.NoError(t, Remove("org/repo:Q8_0", false))
+	require.ErrorContains(t, Remove(testRepo, ""), "is not in")
+	require.NoError(t, Remove("org/repo:Q8_0", ""))
 	requireLeft(2, "config.json", testFile, projector)
-	name, hasProjector := Describe(testRepo, "")
+	name, sidecars := Describe(testRepo, "")
 	require.Equal(t, "org/repo:Q4_K_M", name)
-	require.True(t, hasProjector)
+	require.Equal(t, []string{"mmproj"}, sidecars)
 
-	require.NoError(t, Remove(name, true))
+	require.NoError(t, Remove(name, ProjectorKind))
 	requireLeft(1, "config.json", testFile)
-	_, err = Options{}.Files(t.Context(), testRepo, "", true)
+	_, err = Options{}.Files(t.Context(), testRepo, "", Sidecars{Projector: true})
 	require.NoError(t, err)
-	require.NoError(t, Remove(name, false))
+	require.NoError(t, Remove(name, ""))
 	requireLeft(0, "config.json")
 }
 

@@ -8,14 +8,15 @@ import (
 	"os"
 
 	"simmer/cmd/simmer/internal/flags"
+	"simmer/cmd/simmer/internal/hub"
 )
 
-const usage = "usage: simmer pull REPO[:QUANT] [--hf-token TOKEN] [--offline] [--no-mmproj]"
+const usage = "usage: simmer pull REPO[:QUANT] [--hf-token TOKEN] [--offline] [--no-mmproj] [--spec-type TYPES]"
 
 // Run is simmer pull.
 func Run(ctx context.Context, args []string) error {
 	operands, flagArgs := flags.SplitOperands(args)
-	c, err := flags.ParseSubcommand("pull", flagArgs, []string{"--hf-token", "--offline", "--no-mmproj"}, os.Getenv, "HF_TOKEN", "LLAMA_ARG_OFFLINE", "LLAMA_OFFLINE")
+	c, err := flags.ParseSubcommand("pull", flagArgs, []string{"--hf-token", "--offline", "--no-mmproj", "--spec-type"}, os.Getenv, "HF_TOKEN", "LLAMA_ARG_OFFLINE", "LLAMA_OFFLINE")
 	switch {
 	case err != nil:
 		return err
@@ -27,7 +28,7 @@ func Run(ctx context.Context, args []string) error {
 	}
 	downloads := c.Downloads()
 	downloads.MustDownload = true
-	files, err := downloads.Files(ctx, operands[0], "", !c.Media.NoProjector)
+	files, err := downloads.Files(ctx, operands[0], "", hub.Sidecars{Projector: !c.Media.NoProjector, Heads: c.Draft.HeadKinds()})
 	if err == nil {
 		fmt.Println(files.Model)
 	}

@@ -37,10 +37,12 @@ func load(ctx context.Context, c *flags.Config) (_ *loaded, err error) {
 			m.free()
 		}
 	}()
-	var projector string
-	if m.Path, projector, m.Names, err = flags.FindModelAndProjector(ctx, c); err != nil {
+	found, names, err := flags.FindModelAndProjector(ctx, c)
+	if err != nil {
 		return nil, err
 	}
+	m.Path, m.Names = found.Model, names
+	projector := found.Projector
 	// A file that is no model fails at once, and its message then stands alone.
 	defer time.AfterFunc(time.Second, announceEngine).Stop()
 

@@ -103,13 +103,13 @@ func readModels(base *flags.Config, commandLine []string) ([]*flags.Config, erro
 
 // checkModel downloads a model if need be, and reads its header.
 func checkModel(ctx context.Context, c *flags.Config) error {
-	path, _, _, err := flags.FindModelAndProjector(ctx, c)
+	files, _, err := flags.FindModelAndProjector(ctx, c)
 	if err != nil {
 		return err
 	}
 	options := c.Weights
 	options.VocabOnly = true
-	model, err := llama.Load(path, options)
+	model, err := llama.Load(files.Model, options)
 	if err == nil {
 		model.Close()
 	}

@@ -49,12 +49,17 @@ func (l library) Sources() ([]server.Source, error) {
 	return namedSources(models), err
 }
 
-func (l library) Download(ctx context.Context, name string, projector bool, progress func(file string, done, total int64)) error {
+func (l library) Download(ctx context.Context, name string, kinds []string, progress func(file string, done, total int64)) error {
 	options := l.base.Downloads()
 	options.OnBytes = progress
 	options.OnPartial = func(blob string) { l.partials.add(name, blob) }
 	options.MustDownload = true
-	_, err := options.Files(ctx, name, "", projector)
+	sidecars := hub.Sidecars{Projector: true, Heads: l.base.Draft.RepoHeadKinds()}
+	if kinds != nil {
+		sidecars.Projector = slices.Contains(kinds, hub.ProjectorKind)
+		sidecars.Heads = slices.DeleteFunc(slices.Clone(kinds), func(kind string) bool { return kind == hub.ProjectorKind })
+	}
+	_, err := options.Files(ctx, name, "", sidecars)
 	if err == nil {
 		l.partials.forget(name)
 	}
@@ -65,7 +70,7 @@ func (l library) DropPartial(name string) error {
 	return hub.DropPartial(name, l.partials.forget(name))
 }
 
-func (library) Remove(name string, onlyProjector bool) error { return hub.Remove(name, onlyProjector) }
+func (library) Remove(name, onlySidecar string) error { return hub.Remove(name, onlySidecar) }
 
 func namedSources(models []*flags.Config) (sources []server.Source) {
 	hidden := map[string]bool{}
@@ -93,10 +98,8 @@ func namedSource(c *flags.Config) server.Source {
 	source.Preload, source.Images = c.Models.Preload, c.Media.ProjectorPath != ""
 	source.Check = func(ctx context.Context) error { return checkModel(ctx, c) }
 	if c.HubRepo != "" {
-		source.Sidecars = []string{}
-		if _, hasProjector := hub.Describe(c.HubRepo, c.RepoFile()); hasProjector {
-			source.Sidecars = []string{"mmproj"}
-		}
+		_, kinds := hub.Describe(c.HubRepo, c.RepoFile())
+		source.Sidecars = append([]string{}, kinds...)
 	}
 	return source
 }

@@ -31,12 +31,15 @@ type managed struct {
 	testkit.Client
 	presets, hubCache string
 	// stall has the hub send half of the file, and then nothing.
-	stall  atomic.Bool
-	events *bufio.Scanner
+	stall atomic.Bool
+	// otherFile is the name under which the hub lists the weights a second time.
+	otherFile atomic.Value
+	events    *bufio.Scanner
 }
 
 func serveManaged(t *testing.T, flagArgs ...string) *managed {
 	m := &managed{presets: filepath.Join(t.TempDir(), "presets.ini"), hubCache: t.TempDir()}
+	m.otherFile.Store("README.md")
 	hub := httptest.NewServer(m.hub(t))
 	t.Cleanup(hub.Close)
 	t.Setenv("MODEL_ENDPOINT", hub.URL)
@@ -72,7 +75,8 @@ func (m *managed) hub(t *testing.T) http.Handler {
 		_, _ = fmt.Fprintf(w, `{"sha": %q}`, commit)
 	})
 	routes.HandleFunc("/api/models/org/repo/tree/"+commit, func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintf(w, `[{"type": "file", "path": "m-Q8_0.gguf", "size": %d, "lfs": {"oid": "%x"}}]`, len(weights), sha256.Sum256(weights))
+		_, _ = fmt.Fprintf(w, `[{"type": "file", "path": "m-Q8_0.gguf", "size": %d, "lfs": {"oid": "%x"}},
+			{"type": "file", "path": %q, "size": %[1]d, "lfs": {"oid": "%[2]x"}}]`, len(weights), sha256.Sum256(weights), m.otherFile.Load())
 	})
 	routes.HandleFunc("/org/repo/resolve/", func(w http.ResponseWriter, r *http.Request) {
 		if !m.stall.Load() {
@@ -184,6 +188,25 @@ func TestAModelIsDownloadedPausedServedAndDeleted(t *testing.T) {
 	}
 	require.Equal(t, "a=unloaded b=unloaded", m.statuses(""))
 	require.Empty(t, m.blobs())
+}
+
+func TestADraftHeadIsDownloadedAndDeleted(t *testing.T) {
+	m := serveManaged(t)
+	m.otherFile.Store("mtp-m-Q8_0.gguf")
+	listed := func() string { return m.Call("/v1/models/"+downloadable, nil).Get("sidecars").Raw }
+	download := func(body testkit.Object) string {
+		body["model"] = downloadable
+		m.Call("/models", body)
+		m.await(downloadable, "download_finished")
+		return listed()
+	}
+	require.Equal(t, `[]`, download(testkit.Object{"sidecars": []string{}}))
+	require.Equal(t, `[]`, download(testkit.Object{"sidecars": []string{"mmproj", "eagle3"}}))
+	require.Equal(t, `["mtp"]`, download(testkit.Object{"sidecars": []string{"dflash", "mtp"}}))
+	status, _ := m.Delete("/models?sidecar=mtp&model=" + downloadable)
+	require.Equal(t, http.StatusOK, status)
+	require.Equal(t, `[]`, listed())
+	require.Equal(t, `["mtp"]`, download(testkit.Object{}))
 }
 
 func TestStrangersCannotChangeTheModels(t *testing.T) {

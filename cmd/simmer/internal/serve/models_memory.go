@@ -24,15 +24,15 @@ func fitLimits(c *flags.Config) llama.FitOptions {
 // fitsOnDevices reports whether the memory that is free now takes the layers that the model asks to offload, at its
 // smallest context, with the margin left over. RAM counts as unlimited, since mapped weights can be paged out.
 func fitsOnDevices(ctx context.Context, c *flags.Config) bool {
-	path, projector, _, err := flags.FindModelAndProjector(ctx, c)
+	files, _, err := flags.FindModelAndProjector(ctx, c)
 	if err != nil || !c.Weights.Offloads() {
 		return true // a model that cannot be found is no reason to unload another
 	}
 	limits := llama.FitOptions{Margins: []int64{c.Models.MemoryMargin}, LeastContext: c.Fit.LeastContext}
-	limits.Projector, limits.ProjectorOptions = projector, c.ProjectorOptions()
+	limits.Projector, limits.ProjectorOptions = files.Projector, c.ProjectorOptions()
 	weights, pool := c.Weights, c.Context
 	weights.GPULayers = -1 // so that Fit says how many fit
-	if _, err := llama.Fit(path, &weights, &pool, limits); err != nil {
+	if _, err := llama.Fit(files.Model, &weights, &pool, limits); err != nil {
 		return false
 	}
 	keepsExperts := slices.Equal(weights.TensorPlaces, c.Weights.TensorPlaces)
