@@ -23,6 +23,13 @@ func (p *Parser) toolIndex(name string) int {
 	return slices.IndexFunc(p.options.Tools, func(tool Tool) bool { return tool.Name == name })
 }
 
+func (p *Parser) toolNames() (names []string) {
+	for _, tool := range p.options.Tools {
+		names = append(names, tool.Name)
+	}
+	return names
+}
+
 // startCall takes any plausible name: the client's answer to an unknown one lets the model correct itself.
 func (p *Parser) startCall(name string) bool {
 	call := &openCall{schema: newToolSchema(nil), closing: "{}", given: map[string]bool{}}

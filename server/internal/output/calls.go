@@ -48,7 +48,13 @@ func (p *Parser) oneCall(o opener) step {
 	if listedOnly {
 		start = p.startListedCall
 	}
-	return sequence(p.pattern(o.Text, nil, nil), p.pattern(c.Head, start, bodyStarts), body, p.pattern(c.Tail, nil, nil), p.endCall)
+	var head step
+	if o.beforeID {
+		head = p.headWithID(o, start)
+	} else {
+		head = sequence(p.pattern(o.Text, nil, nil), p.pattern(c.Head, start, bodyStarts))
+	}
+	return sequence(head, body, p.pattern(c.Tail, nil, nil), p.endCall)
 }
 
 // pattern gives start the first name in it, and passes over other holes. following may come after the last of them.
@@ -69,9 +75,7 @@ func (p *Parser) pattern(pattern string, start func(name string) bool, following
 		}
 		accept, names := func(string) bool { return true }, []string(nil)
 		if word == syntax.Name {
-			for _, tool := range p.options.Tools {
-				names = append(names, tool.Name)
-			}
+			names = p.toolNames()
 			if start != nil {
 				accept, start = start, nil
 			}
@@ -93,24 +97,29 @@ func (r *rules) callsRule() string {
 	if c.Tagged != nil {
 		arguments = r.taggedArguments(c.Tagged)
 	}
+	head := func(name string) string { return r.pattern(c.Head[len(toName):], name) }
+	opener := r.leading
+	if c.IDPrefix != "" {
+		head, opener = r.headWithID, r.openerBeforeID
+	}
 	closing := func(name string) string { return r.following(c.Tail, name) }
 	var call string
 	if c.Object != nil {
 		call = all(r.callObject(c.Object), closing(""))
 	} else {
 		call = r.anyTool(func(tool Tool) string {
-			return all(r.pattern(c.Head[len(toName):], tool.Name), r.gap, arguments(tool), closing(tool.Name))
+			return all(head(tool.Name), r.gap, arguments(tool), closing(tool.Name))
 		})
 	}
 	call = r.Rule("call", all(r.leading(toName), call))
 
 	var openers []string
 	for _, o := range c.Openers {
-		openers = append(openers, r.leading(o.Text))
+		openers = append(openers, opener(o.Text))
 	}
 	calls := all(either(openers...), call)
 	if r.Parallel && r.MaxCalls != 1 {
-		next := r.leading(c.Next)
+		next := opener(c.Next)
 		if strings.TrimSpace(c.Next) == "" && c.Ending == "" {
 			next = either(next, openers[0])
 		}

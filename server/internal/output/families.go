@@ -14,6 +14,8 @@ type family struct {
 	harmony bool
 	// callID is for models that dictate their ids.
 	callID func(name string, index int) string
+	// idPrefix stands before the name in such an id.
+	idPrefix string
 	// opener is a mark that the model may put before a call, though the template does not.
 	opener string
 	// calls is for a template that offers tools, and leaves writing their calls to the client.
@@ -23,7 +25,7 @@ type family struct {
 var families = []family{
 	{signs: []string{"<|channel|>", "<|message|>"}, harmony: true},
 	// Kimi K2 has the tool's name only inside the id.
-	{signs: []string{"<|tool_call_argument_begin|>"}, callID: func(name string, index int) string { return fmt.Sprintf("functions.%s:%d", name, index) }},
+	{signs: []string{"<|tool_call_argument_begin|>"}, idPrefix: "functions.", callID: func(name string, index int) string { return fmt.Sprintf("functions.%s:%d", name, index) }},
 	{signs: []string{"[TOOL_CALLS]"}, callID: func(_ string, index int) string { return fmt.Sprintf("call%05d", index%100_000) }},
 	{signs: []string{"<|start_header_id|>", "ipython"}, opener: "<|python_tag|>"},
 	{signs: []string{"<|im_start|>", "List of tools: "}, calls: &lfmCalls},

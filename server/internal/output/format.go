@@ -47,6 +47,8 @@ type opener struct {
 	syntax.Opener
 	// words end with the first hole, if one follows at once.
 	words []string
+	// beforeID means that words leave out the prefix of an id, and that the mark after the id proves the call.
+	beforeID bool
 }
 
 // counts reports whether the opener may begin a call at a place in prose.
@@ -57,7 +59,7 @@ func (o opener) counts(at place) bool {
 // mayBeWord reports whether the opener and a name may as well be a word of a sentence, as in "two <tool_call>s".
 func (o opener) mayBeWord(at place) bool {
 	last := len(o.words) - 1
-	if o.words[last] == "{" {
+	if o.words[last] == "{" || o.beforeID {
 		return false
 	}
 	spaced := o.words[last-1] == syntax.Gap
@@ -108,10 +110,13 @@ func withoutGaps(words []string) []string {
 }
 
 func (f *Format) opener(o syntax.Opener) opener {
-	if head := f.reply.Calls.Head; head != "" {
-		return opener{o, syntax.Words(o.Text + head[:1])}
+	switch c := f.reply.Calls; {
+	case c.IDPrefix != "":
+		return opener{Opener: o, words: syntax.Words(f.beforeID(o.Text) + syntax.Name), beforeID: true}
+	case c.Head != "":
+		return opener{Opener: o, words: syntax.Words(o.Text + c.Head[:1])}
 	}
-	return opener{o, syntax.Words(o.Text + "{")}
+	return opener{Opener: o, words: syntax.Words(o.Text + "{")}
 }
 
 // endsOfReply has a list of words for each place in ending at which the model may stop, after the words that it must write.

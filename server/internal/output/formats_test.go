@@ -120,7 +120,36 @@ func TestKimi(t *testing.T) {
 	requireExamples(t, kimi, withTools, []example{
 		{"all parts", "<think>Hm.</think>" + start + ` functions.read:12 <|tool_call_argument_begin|> {"path": "a"} <|tool_call_end|> <|tool_calls_section_end|>`, turn{Reasoning: "Hm.", Calls: []Call{readA}}},
 		{"no closing tags", start + `functions.read:0<|tool_call_argument_begin|>{"path": "a"}`, onlyA},
+		{"bare id, no closing tags", start + `read<|tool_call_argument_begin|>{"path": "a"}`, onlyA},
+		{"doubled marks", start + start + `read<|tool_call_argument_begin|>{"path": "a"}`, turn{Text: start, Calls: []Call{readA}}},
 	})
+}
+
+func TestKimiMayShortenItsIDs(t *testing.T) {
+	const section, open = "<|tool_calls_section_begin|>", "<|tool_call_begin|>"
+	c := Constraint{Options: withTools, Parallel: true}
+	for _, id := range []string{"read", "read:0", "functions.read", " read ", "functions.read:0"} {
+		call := open + id + `<|tool_call_argument_begin|>{"path": "a"}<|tool_call_end|>`
+		for reply, want := range map[string]turn{
+			call:                          onlyA,
+			"So " + section + call:        {Text: "So", Calls: []Call{readA}},
+			section + call + call:         {Calls: []Call{readA, readA}},
+			"<think>Hm." + section + call: {Reasoning: "Hm.", Calls: []Call{readA}},
+		} {
+			requireTurn(t, kimi, withTools, reply, want)
+			requireGrammar(t, kimi, c, []string{reply}, []string{strings.Replace(reply, `"a"`, "1", 1), strings.Replace(reply, "read", "reed", 1)})
+		}
+		for _, quoted := range []string{"```\n" + section + call + "\n```", "Write `" + section + call + "`."} {
+			requireTurn(t, kimi, withTools, quoted, turn{Text: quoted})
+			requireGrammar(t, kimi, c, []string{quoted}, nil)
+		}
+	}
+	for _, after := range []string{"", "read", "read\nis it.", "read: a tool", "read:0 is an id.", "s are marks, as is <|tool_call_argument_begin|>."} {
+		for _, mention := range []string{section + open + after, "See " + open + after} {
+			requireTurn(t, kimi, withTools, mention, turn{Text: mention})
+			requireGrammar(t, kimi, c, []string{mention}, nil)
+		}
+	}
 }
 
 func TestGemma(t *testing.T) {

@@ -84,7 +84,7 @@ func (r *rules) reasoningThenAnswer() string {
 		stops := []string{tags.Close}
 		for _, o := range r.format.openers {
 			if o.Place == syntax.Anywhere {
-				stops = append(stops, strings.TrimSpace(o.Text))
+				stops = append(stops, strings.TrimSpace(r.format.beforeID(o.Text)))
 			}
 		}
 		reasoning = either(reasoning, r.Until(stops...))

@@ -44,6 +44,9 @@ func Learn(source string, t syntax.Template) *Format {
 		if family.opener != "" && reply.Calls.Openers[0].Place == syntax.AnswerStart {
 			reply.Calls.Openers = append(reply.Calls.Openers, syntax.Opener{Text: family.opener})
 		}
+		if hasNameInID(reply.Calls, family.idPrefix) {
+			reply.Calls.IDPrefix = family.idPrefix
+		}
 		err = newFormat(reply).prove(lesson, t.CallID)
 	}
 	switch {

@@ -197,6 +197,8 @@ func modelsPart(prompt, whole string, turn output.Turn) (tail, reply string, wan
 	return question + opening, reply, want, written && (want.Text != "" || len(want.Calls) > 0)
 }
 
+var kimiID = regexp.MustCompile(`functions\.(\w+):\d+`)
+
 func checkTurn(t *testing.T, f *output.Format, tail, reply string, want output.Turn) {
 	options := output.Options{PromptTail: tail, Tools: output.SampleTools}
 	if open := f.EndReasoning(tail); open != "" && !strings.Contains(reply, strings.TrimSpace(open)) {
@@ -217,6 +219,10 @@ func checkTurn(t *testing.T, f *output.Format, tail, reply string, want output.T
 	if len(want.Calls) == 1 && want.Calls[0].Name == "read" {
 		constraint.Required = false
 		output.RequireGrammar(t, f, constraint, nil, []string{regexp.MustCompile(`\bhex\b`).ReplaceAllString(reply, "hux")})
+	}
+	if shortened := kimiID.ReplaceAllString(reply, "$1"); shortened != reply {
+		output.RequireTurn(t, f, options, shortened, want)
+		output.RequireGrammar(t, f, constraint, []string{shortened}, nil)
 	}
 	if len(want.Calls) == 0 {
 		checkMentions(t, f, options, reply, want)

@@ -49,6 +49,10 @@ func (f *Format) triggers() (triggers []trigger) {
 			// A model that has begun a call, but in another family's way, is led back to its own.
 			starts = append(starts, words[0]+`{"name": "`+syntax.Name)
 		}
+		if o.beforeID {
+			// Without its prefix an id is any word, so it takes the mark after it to prove a call.
+			starts = append(starts, f.beforeID(o.Text)+c.Head, f.beforeID(o.Text)+syntax.Name+f.afterID())
+		}
 		for _, start := range slices.Compact(starts) {
 			add(start, func(at place) bool { return o.counts(at) && !o.mayBeWord(at) })
 		}

@@ -9,6 +9,8 @@ const (
 	Name = "\x01"
 	ID   = "\x02"
 	Key  = "\x03"
+	// NameInID is an id after its prefix.
+	NameInID = Name + ":" + ID
 	// holes also has the one for a call's body, which only the learner sees.
 	holes = Name + ID + Key + body
 	body  = "\x04"
@@ -39,6 +41,9 @@ type Calls struct {
 	Openers []Opener
 	// Head is a pattern that is empty or begins with a hole. Tail is a pattern.
 	Head, Tail, Next string
+	// IDPrefix is set if the name stands in an id, as in functions.read:0, that the model may cut down to the name.
+	// The openers and Next then end with it, and Head begins with NameInID.
+	IDPrefix string
 	// The model may stop anywhere in Ending.
 	Ending string
 	// TextAfter means that a turn's text follows its calls.
