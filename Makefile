@@ -11,6 +11,9 @@ TIMING_MODEL := testdata/models/hybrid-135m.gguf
 TRAINED_MODEL := testdata/models/trained.gguf
 ENCODERS := $(patsubst %,testdata/models/%.gguf,embedding reranker)
 VISION_MODELS := $(patsubst %,testdata/models/%.gguf,projector qwen2vl-projector qwen2vl qwen35)
+HEAD_MODELS := $(patsubst %,testdata/models/%.gguf,mtp-hybrid mtp-dense mtp-swa mtp-wrong \
+	target-hybrid target-dense head-mtp head-eagle3 head-dflash)
+HEAD_TIMING_MODELS := $(patsubst %,testdata/models/%.gguf,mtp-middle mtp-middle-wrong)
 VENV := third_party/venv
 AGENTS := third_party/agents
 GOLANGCI_VERSION := v2.15.0
@@ -110,7 +113,7 @@ fuzz: engine models
 promises: engine models
 	scripts/engine.sh go test -count=1 -run Promised ./cmd/simmer ./cmd/simmer/internal/flags ./server ./slots -record
 
-bench: build reference models $(TIMING_MODEL)
+bench: build reference models $(TIMING_MODEL) $(HEAD_TIMING_MODELS)
 	scripts/engine.sh scripts/bench.sh bin/bench $(PARTS) $(ARGS)
 	$(if $(PARTS),,scripts/engine.sh go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./...)
 
@@ -139,7 +142,7 @@ reference:
 pin:
 	scripts/engine-pin.sh '$(PACKAGE)'
 
-models: $(TINY_MODELS) $(WIDE_MODELS) $(VISION_MODELS) $(TRAINED_MODEL) $(ENCODERS) $(VENV)/models.installed
+models: $(TINY_MODELS) $(WIDE_MODELS) $(VISION_MODELS) $(TRAINED_MODEL) $(ENCODERS) $(HEAD_MODELS) $(VENV)/models.installed
 
 $(TINY_MODELS): testdata/models/%.gguf: scripts/tiny-gguf
 	@mkdir -p $(@D)
@@ -151,6 +154,22 @@ $(WIDE_MODELS) $(TIMING_MODEL): testdata/models/%.gguf: scripts/tiny-gguf
 
 $(VISION_MODELS): testdata/models/%.gguf: scripts/tiny-vision-gguf testdata/models/dense.gguf | $(VENV)/models.installed
 	$(VENV)/bin/python $< $* testdata/models/dense.gguf $@.$$$$.tmp && mv $@.$$$$.tmp $@
+
+head_args.mtp-hybrid := hybrid mtp
+head_args.mtp-dense := dense mtp
+head_args.mtp-swa := swa mtp
+head_args.mtp-wrong := hybrid mtp --right never
+head_args.target-hybrid := hybrid target
+head_args.target-dense := dense target
+head_args.head-mtp := hybrid head-mtp
+head_args.head-eagle3 := hybrid head-eagle3
+head_args.head-dflash := hybrid head-dflash
+head_args.mtp-middle := hybrid mtp --size middle --right always
+head_args.mtp-middle-wrong := hybrid mtp --size middle --right never
+
+$(HEAD_MODELS) $(HEAD_TIMING_MODELS): testdata/models/%.gguf: scripts/head-gguf scripts/shaped-gguf scripts/tiny-gguf | $(VENV)/models.installed
+	@mkdir -p $(@D)
+	$(VENV)/bin/python $< $(head_args.$*) $@.$$$$.tmp && mv $@.$$$$.tmp $@
 
 $(ENCODERS): testdata/models/%.gguf: scripts/bert-gguf scripts/checkpoint.py | $(VENV)/models.installed
 	@mkdir -p $(@D)
