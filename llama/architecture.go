@@ -21,6 +21,12 @@ type architecture struct {
 	allOutputs bool
 	// doubtfulWindow means that the model may report a sliding window that its cache does not have.
 	doubtfulWindow bool
+	// mtp means that the engine can run one NextN layer of the model as a draft head, and mtpStack the first of several.
+	mtp, mtpStack bool
+	// mtpCropped means that such a head has a hidden state only for the tokens that have logits.
+	mtpCropped bool
+	// layerInputs means that the engine gives out the input of each layer, and lastLayerOutput also what leaves the last.
+	layerInputs, lastLayerOutput bool
 	// reason is why the state is not cached in blocks.
 	reason string
 }
@@ -40,6 +46,8 @@ var knownArchitectures = sync.OnceValue(func() map[string]architecture {
 		known[words[0]] = architecture{
 			name: words[0], encoder: has("encoder"), wholeState: has("whole") || has("separate"), separateBuffers: has("separate"),
 			allOutputs: has("all-outputs"), doubtfulWindow: has("doubtful-window"), reason: strings.TrimSpace(reason),
+			mtp: has("mtp"), mtpStack: has("mtp-stack"), mtpCropped: has("mtp-cropped"),
+			layerInputs: has("layer-inputs"), lastLayerOutput: has("last-layer-output"),
 		}
 	}
 	return known

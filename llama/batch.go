@@ -3,6 +3,11 @@ package llama
 // #include "shim.h"
 import "C"
 
+import (
+	"fmt"
+	"unsafe"
+)
+
 // DraftBatchSize bounds a batch with drafts, since the engine reserves room for the logits of each of its tokens.
 const DraftBatchSize = 128
 
@@ -14,10 +19,17 @@ type batch struct {
 	lastIndex []C.int32_t
 	// The engine ends the process if a batch has more than mostOutputs.
 	outputs, mostOutputs int
+	// rows has one of equal width for each entry of a draft head's batch.
+	rows []float32
+}
+
+func (b *batch) reset() {
+	b.entries, b.lastIndex, b.rows = b.entries[:0], b.lastIndex[:0], b.rows[:0]
+	b.outputs = 0
 }
 
 func (b *batch) fill(spans []Span, allOutputs bool) {
-	b.entries, b.lastIndex, b.outputs = b.entries[:0], b.lastIndex[:0], 0
+	b.reset()
 	for _, span := range spans {
 		last := len(span.Tokens) - 1
 		b.lastIndex = append(b.lastIndex, C.int32_t(len(b.entries)+last))
@@ -38,3 +50,20 @@ func (b *batch) add(seq, pos int, token Token, output bool) {
 		b.outputs++
 	}
 }
+
+func (b *batch) process(c *C.struct_llama_context, how C.enum_llama_process_type, rows C.enum_shim_row_kind) error {
+	if b.outputs > b.mostOutputs {
+		return fmt.Errorf("a batch has at most %d outputs, not %d", b.mostOutputs, b.outputs)
+	}
+	n := len(b.entries)
+	switch status := C.shim_process(c, how, b.c, &b.entries[0], C.int32_t(n), rows, (*C.float)(unsafe.SliceData(b.rows)), C.size_t(len(b.rows)/n)); status {
+	case 0:
+		return nil
+	case 1:
+		return ErrNoRoom
+	default:
+		return fmt.Errorf("decoding failed with status %d: %w", status, takeEngineError())
+	}
+}
+
+func floats(start *C.float, n int) []float32 { return unsafe.Slice((*float32)(start), n) }

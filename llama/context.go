@@ -7,8 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"unsafe"
 )
 
 // ErrNoRoom means that the KV pool cannot take a batch. Nothing was changed.
@@ -26,6 +24,8 @@ type Shape struct {
 	// Window is the span of the sliding-window layers, or 0 if there are none.
 	Window    int
 	Recurrent bool
+	// Rollback is the longest draft that recurrent layers can take back in part.
+	Rollback int
 	// WholeState means that a sequence is copied whole or not at all: it has no blocks, shares no cells
 	// and takes no drafts, and a checkpoint holds all of it. Such a shape is Recurrent, and has no Window.
 	WholeState bool
@@ -53,22 +53,22 @@ type Context struct {
 	architecture architecture
 	// windowStub is the partial state of one token at farPosition; see dropPartial.
 	windowStub []byte
-	// marked is the position whose recurrent state the scratch sequence holds during a draft.
-	marked int
-	// oldestBeforeDraft is, for each sequence, the first position that its window had then.
-	oldestBeforeDraft []int
-	batch             batch
-	adapters          []ScaledAdapter
-	threadPools       threadPools
-	skipWarm          bool
-	embedding         bool
-	buffers           string
+	drafts     draftUndo
+	// head is nil if the model has none.
+	head        *Head
+	batch       batch
+	adapters    []ScaledAdapter
+	threadPools threadPools
+	skipWarm    bool
+	embedding   bool
+	buffers     string
 	// steering is the sum of the control vectors, or nil if there never was one.
 	steering []float32
 }
 
 // Close frees the context.
 func (c *Context) Close() {
+	c.head.close()
 	C.llama_batch_ext_free(c.batch.c)
 	C.llama_free(c.c)
 	c.threadPools.free()
@@ -76,6 +76,9 @@ func (c *Context) Close() {
 
 // Shape describes the context.
 func (c *Context) Shape() Shape { return c.shape }
+
+// Head returns the model's draft head, or nil.
+func (c *Context) Head() *Head { return c.head }
 
 // Placement says, for a log, where the pool is.
 func (c *Context) Placement() string { return c.buffers }
@@ -91,7 +94,7 @@ type Span struct {
 	// WantLogits asks for the logits that follow the last token.
 	WantLogits bool
 	// Draft is a guess at what follows the tokens, with logits after each. Settle must say how much of it stays.
-	// On a recurrent model, only one span of a batch may have one.
+	// On a recurrent model, several spans may have one only if all are of one size, within Rollback.
 	Draft []Token
 }
 
@@ -109,35 +112,26 @@ func (c *Context) Decode(spans []Span) error {
 		if err := cmp.Or(c.vocab.Check(span.Tokens), c.vocab.Check(span.Draft)); err != nil {
 			return err
 		}
-		if c.shape.Window > 0 && len(span.Draft) > 0 {
-			c.oldestBeforeDraft[span.Seq] = c.oldest(span.Seq)
-		}
 		total, drafts = total+span.size(), drafts+min(1, len(span.Draft))
 	}
 	// The engine would split a larger batch itself, and can get that wrong on a sliding-window model.
 	if total == 0 || total > c.shape.BatchSize {
 		return fmt.Errorf("a batch holds 1 to %d tokens, not %d", c.shape.BatchSize, total)
 	}
-	if c.shape.Recurrent && drafts > 0 {
-		return c.decodeRevertibly(spans, drafts)
+	if drafts > 0 {
+		if err := c.prepareDrafts(spans, drafts); err != nil {
+			return err
+		}
 	}
-	return c.decode(spans)
-}
-
-func (c *Context) decodeRevertibly(spans []Span, drafts int) error {
-	if c.shape.WholeState {
-		return errors.New("this model cannot take a draft back")
-	}
-	if drafts > 1 {
-		return errors.New("a recurrent model takes one draft at a time")
-	}
-	span := spans[slices.IndexFunc(spans, func(s Span) bool { return len(s.Draft) > 0 })]
-	c.mark(span.Seq, span.Pos)
-	err := c.decode(spans)
-	if err != nil {
+	if err := c.decode(spans); err != nil {
 		c.unmark()
+		return err
 	}
-	return err
+	for _, span := range spans {
+		c.drafts.rolledBack[span.Seq] = false
+	}
+	c.head.observe(spans)
+	return nil
 }
 
 func (c *Context) decode(spans []Span) error {
@@ -156,18 +150,7 @@ func (c *Context) setEmbedding(on bool) {
 }
 
 func (c *Context) process() error {
-	b := &c.batch
-	if b.outputs > b.mostOutputs {
-		return fmt.Errorf("a batch has at most %d outputs, not %d", b.mostOutputs, b.outputs)
-	}
-	switch status := C.shim_decode(c.c, b.c, &b.entries[0], C.int32_t(len(b.entries))); status {
-	case 0:
-		return nil
-	case 1:
-		return ErrNoRoom
-	default:
-		return fmt.Errorf("decoding failed with status %d: %w", status, takeEngineError())
-	}
+	return c.batch.process(c.c, C.LLAMA_PROCESS_TYPE_DECODE, C.SHIM_NO_ROWS)
 }
 
 // Logits returns the logits of the i-th span of the last Decode, which must have
@@ -183,5 +166,5 @@ func (c *Context) logitsAt(index C.int32_t) []float32 {
 	if !c.batch.entries[index].output {
 		panic("llama: the span did not ask for logits")
 	}
-	return unsafe.Slice((*float32)(C.llama_get_logits_ith(c.c, index)), c.vocab.Size())
+	return floats(C.llama_get_logits_ith(c.c, index), c.vocab.Size())
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 )
 
 // draftWindow is the most tokens of a conversation that a draft model sees. Its state is not cached,
@@ -18,14 +16,10 @@ const (
 
 // Drafter guesses the next tokens of a context's sequences with a small model. One goroutine uses it at a time.
 type Drafter struct {
-	context   *Context
-	minChance float64
-	// shared is how many tokens both vocabularies have.
-	shared int
-	// suppressed are those of them that either model must not write.
-	suppressed []Token
-	window     int
-	seqs       []draftSequence
+	context *Context
+	picker  draftPicker
+	window  int
+	seqs    []draftSequence
 }
 
 // draftSequence holds the tokens of a conversation from start on.
@@ -58,11 +52,9 @@ func (m *Model) NewDrafter(target *Context, options ContextOptions, minChance fl
 		context.Close()
 		return nil, errors.New("its architecture cannot take a draft back")
 	}
-	shared := min(m.vocab.Size(), target.vocab.Size())
 	return &Drafter{
-		context: context, minChance: minChance, shared: shared,
-		suppressed: slices.DeleteFunc(slices.Concat(m.vocab.suppressed, target.vocab.suppressed), func(t Token) bool { return int(t) >= shared }),
-		window:     min(window, context.shape.SequenceSize), seqs: make([]draftSequence, shape.Slots),
+		context: context, picker: newDraftPicker(m.vocab, target.vocab, minChance),
+		window: min(window, context.shape.SequenceSize), seqs: make([]draftSequence, shape.Slots),
 	}, nil
 }
 
@@ -102,7 +94,7 @@ func (d *Drafter) CatchUp(seq int, conversation []Token, draftLength int) (bool,
 	}
 	wanted := conversation[s.start:]
 	keep := 0
-	for keep < min(len(s.tokens), len(wanted)-1) && s.tokens[keep] == d.known(wanted[keep]) {
+	for keep < min(len(s.tokens), len(wanted)-1) && s.tokens[keep] == d.picker.known(wanted[keep]) {
 		keep++
 	}
 	if keep < len(s.tokens) {
@@ -136,22 +128,15 @@ func (d *Drafter) Draft(seq int, conversation, draft []Token) ([]Token, error) {
 				break
 			}
 		}
-		logits := d.context.Logits(0)[:d.shared]
-		for _, token := range d.suppressed {
-			logits[token] = ban
-		}
-		var chance float64
-		if draft[n], chance = likeliest(logits); chance < d.minChance || math.IsNaN(chance) {
+		if draft[n] = d.picker.pick(d.context.Logits(0)); draft[n] == NoToken {
 			break
 		}
 	}
-	if d.context.shape.Recurrent {
-		if err == nil {
-			err = d.context.revert(seq)
-			s.tokens = s.tokens[:read]
-		}
-		d.context.unmark()
+	if d.context.shape.Recurrent && err == nil {
+		err = d.context.revert(seq)
+		s.tokens = s.tokens[:read]
 	}
+	d.context.unmark()
 	if err != nil {
 		d.Forget(seq)
 	}
@@ -163,34 +148,11 @@ func (d *Drafter) read(seq int, tokens []Token, wantLogits bool) error {
 	s := &d.seqs[seq]
 	pos := len(s.tokens)
 	for _, token := range tokens {
-		s.tokens = append(s.tokens, d.known(token))
+		s.tokens = append(s.tokens, d.picker.known(token))
 	}
 	err := d.context.Decode([]Span{{Seq: seq, Pos: pos, Tokens: s.tokens[pos:], WantLogits: wantLogits}})
 	if err != nil {
 		d.Forget(seq)
 	}
 	return err
-}
-
-// known replaces an image, or a token that the draft model lacks.
-func (d *Drafter) known(token Token) Token {
-	if token < 0 || int(token) >= d.shared {
-		return 0
-	}
-	return token
-}
-
-func likeliest(logits []float32) (Token, float64) {
-	const negligible = 12
-	best := slices.MaxFunc(logits, cmp.Compare)
-	sum := 0.0
-	for _, logit := range logits {
-		if logit > best-negligible {
-			sum += math.Exp(float64(logit - best))
-		}
-	}
-	if sum == 0 {
-		return NoToken, math.NaN()
-	}
-	return Token(slices.Index(logits, best)), 1 / sum
 }

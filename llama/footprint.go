@@ -136,6 +136,7 @@ func (m *Model) fitProblem(path string, o ModelOptions, limits FitOptions) (f fi
 	if len(gpus) == 0 {
 		resident := int64(C.llama_model_size(m.c)) - lazyBytes(m.metadata("general.architecture"), o.LazyMode, sizes)
 		f.room, wanted.split = []int64{limits.RAM - margins[0] - resident}, []float32{1}
+		m.head.leaveRoom(m, f.room)
 		return f, wanted, nil
 	}
 	for i, gpu := range gpus {
@@ -147,6 +148,7 @@ func (m *Model) fitProblem(path string, o ModelOptions, limits FitOptions) (f fi
 		clear(wanted.split)
 		copy(wanted.split, o.TensorSplit)
 	}
+	m.head.leaveRoom(m, f.room)
 	wanted.gpuLayers = m.offloadedLayers()
 	err = m.weigh(&f, sizes, o.TensorPlaces)
 	f.moveLayers = o.GPULayers == -1
@@ -230,16 +232,31 @@ func stateBytes(log string) (bytes int64) {
 	return bytes
 }
 
-// measurePool makes a context of a model that was opened for a dry run.
+// measurePool makes a context of a model that was opened for a dry run, and one of its head.
 func (m *Model) measurePool(o ContextOptions, size int) (pool poolBytes, err error) {
-	onGPU := len(m.gpus) > 0
 	// The expert cache is left to fitProblem, since it depends on where the experts go.
 	o.Size, o.ExpertCache = size, ExpertCache{}
-	c, _, log, err := m.createContext(m.fitEmbedding(o.withDefaults()))
+	o = m.fitEmbedding(o.withDefaults())
+	c, _, log, err := m.createContext(o)
 	if err != nil {
 		return pool, err
 	}
 	defer C.llama_free(c)
+	if pool, err = m.readSizes(c, o, log); err != nil || m.head == nil {
+		return pool, err
+	}
+	head, log, err := m.head.createContext(c, o)
+	if err != nil {
+		return pool, err
+	}
+	defer C.llama_free(head)
+	added, err := m.readSizes(head, o, log)
+	return poolBytes{pool.state + added.state, pool.work + added.work}, err
+}
+
+// readSizes takes the log of a context's making.
+func (m *Model) readSizes(c *C.struct_llama_context, o ContextOptions, log string) (pool poolBytes, err error) {
+	onGPU := len(m.gpus) > 0
 	states, works := stateMessage.FindAllStringSubmatch(log, -1), workMessage.FindAllStringSubmatch(log, -1)
 	if len(works) == 0 || len(states) == 0 && C.llama_get_memory(c) != nil {
 		return pool, errors.New("this engine does not report the sizes of its buffers")

@@ -8,7 +8,8 @@ package llama
 // layers, which can be cut anywhere. The partial state is that of the
 // sliding-window and recurrent layers, which cannot be rewound; a checkpoint is
 // a copy of it. A sequence can be decoded only when it has both. Where the engine
-// cannot cut state, memory_whole.go stands in.
+// cannot cut state, memory_whole.go stands in. A draft head's cells count as blocks,
+// and follow the model's through remove and share.
 
 // #include "shim.h"
 import "C"
@@ -16,7 +17,6 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 )
 
 const (
@@ -27,11 +27,6 @@ const (
 	partialState = C.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 	toEnd        = -1
 )
-
-// Allocator returns a buffer of exactly size bytes for exported state, or an error to refuse it.
-type Allocator func(size int) ([]byte, error)
-
-func heap(size int) ([]byte, error) { return make([]byte, size), nil }
 
 func (c *Context) scratch() int { return c.shape.Sequences }
 func (c *Context) empty() int   { return c.shape.Sequences + 1 }
@@ -58,7 +53,7 @@ func (c *Context) Warm() error {
 	}
 	err = c.decode([]Span{span})
 	if err == nil && c.shape.Window > 0 {
-		c.windowStub, err = c.getState(seq, partialState, heap)
+		c.windowStub, err = getState(c.c, seq, partialState, heap)
 	}
 	return err
 }
@@ -77,7 +72,10 @@ func (c *Context) Probe() error {
 func (c *Context) Clear(seq int) { c.remove(seq, -1, toEnd) }
 
 // Wipe empties every sequence, and zeroes the memory that they used.
-func (c *Context) Wipe() { C.llama_memory_clear(c.memory, true) }
+func (c *Context) Wipe() {
+	C.llama_memory_clear(c.memory, true)
+	c.head.wipe()
+}
 
 // Resumable reports whether seq, which holds at least n tokens, still has the partial state for position n.
 func (c *Context) Resumable(seq, n int) bool {
@@ -131,41 +129,6 @@ func (c *Context) Rewind(seq, n int) error {
 	return nil
 }
 
-// Settle keeps the first n tokens of a sequence whose draft was just decoded, and returns how many it then has.
-// Recurrent state is right only for the whole draft, or else goes back to before its span. After an error, clear seq.
-func (c *Context) Settle(seq, n int) (int, error) {
-	if c.shape.Recurrent {
-		defer c.unmark()
-		if !c.Resumable(seq, n) {
-			return c.marked, c.revert(seq)
-		}
-	}
-	// Attention in chunks keeps less than a window. It is enough that no cell was recycled.
-	whole := c.Resumable(seq, n) || c.oldest(seq) <= c.oldestBeforeDraft[seq]
-	if !whole || !c.remove(seq, n, toEnd) {
-		return 0, fmt.Errorf("the state at position %d is gone", n)
-	}
-	return n, nil
-}
-
-// mark keeps the recurrent state of seq, which has n tokens. The engine copies it when seq next changes it.
-func (c *Context) mark(seq, n int) {
-	if c.marked = n; c.shape.Recurrent {
-		c.share(seq, c.scratch(), n, n)
-	}
-}
-
-func (c *Context) unmark() { c.Clear(c.scratch()) }
-
-// revert takes a recurrent sequence back to its mark.
-func (c *Context) revert(seq int) error {
-	c.share(c.scratch(), seq, c.marked, c.marked)
-	if !c.remove(seq, c.marked, toEnd) {
-		return fmt.Errorf("cannot take a sequence back to %d tokens", c.marked)
-	}
-	return nil
-}
-
 // Fork replaces dst with the first n tokens of src, sharing their blocks. If src
 // is not Resumable there, dst gets only the blocks.
 func (c *Context) Fork(src, dst, n int) error {
@@ -176,6 +139,11 @@ func (c *Context) Fork(src, dst, n int) error {
 	}
 	if c.shape.WholeState {
 		return c.forkWhole(src, dst, n)
+	}
+	if c.Resumable(src, n) {
+		if err := c.completeRollback(src); err != nil {
+			return err
+		}
 	}
 	c.share(src, dst, 0, n)
 	switch {
@@ -198,17 +166,18 @@ func (c *Context) Checkpoint(seq, n int, allocate Allocator) ([]byte, error) {
 		return nil, fmt.Errorf("the state at position %d is gone", n)
 	}
 	if c.shape.Window == 0 {
-		return c.getState(seq, c.checkpointPart(), allocate)
+		return getState(c.c, seq, c.checkpointPart(), allocate)
 	}
 	defer c.Clear(c.scratch())
 	c.share(seq, c.scratch(), max(0, n-c.shape.Window), n)
-	return c.getState(c.scratch(), partialState, allocate)
+	return getState(c.c, c.scratch(), partialState, allocate)
 }
 
 // Restore gives seq, which holds exactly the blocks before a checkpoint, that checkpoint's partial state.
 // The engine accepts most damaged bytes, so verify them first. After an error, clear seq.
 func (c *Context) Restore(seq int, checkpoint []byte) error {
-	return c.setState(seq, c.checkpointPart(), checkpoint)
+	_, err := setState(c.c, seq, c.checkpointPart(), checkpoint)
+	return err
 }
 
 // Export copies the blocks of positions from to to of seq.
@@ -221,7 +190,7 @@ func (c *Context) Export(seq, from, to int, allocate Allocator) ([]byte, error) 
 	if err := c.dropPartial(c.scratch()); err != nil {
 		return nil, err
 	}
-	return c.getState(c.scratch(), wholeState, allocate)
+	return c.getBlock(allocate)
 }
 
 // Import appends positions from to to of an exported block to seq, which holds the blocks
@@ -232,7 +201,7 @@ func (c *Context) Import(seq, from, to int, block []byte) error {
 		return nil
 	}
 	defer c.Clear(c.scratch())
-	if err := c.setState(c.scratch(), wholeState, block); err != nil {
+	if err := c.setBlock(block); err != nil {
 		return err
 	}
 	c.share(c.scratch(), seq, from, to)
@@ -245,13 +214,13 @@ func (c *Context) Shorten(block []byte, end int, allocate Allocator) ([]byte, er
 		return emptyBlock(allocate)
 	}
 	defer c.Clear(c.scratch())
-	if err := c.setState(c.scratch(), wholeState, block); err != nil {
+	if err := c.setBlock(block); err != nil {
 		return nil, err
 	}
 	if err := c.Rewind(c.scratch(), end); err != nil {
 		return nil, err
 	}
-	return c.getState(c.scratch(), wholeState, allocate)
+	return c.getBlock(allocate)
 }
 
 // Chunk is a run of a sequence's tokens that is to start at another position.
@@ -268,6 +237,7 @@ func (c *Context) Park(seq, keep int, chunks []Chunk) error {
 		c.share(seq, c.scratch(), chunk.From, chunk.To)
 		c.remove(seq, chunk.From, chunk.To)
 		C.llama_memory_seq_add(c.memory, C.llama_seq_id(c.scratch()), 0, toEnd, C.llama_pos(chunk.At-chunk.From))
+		c.head.shift(c.scratch(), chunk.At-chunk.From)
 		c.share(c.scratch(), c.parking(seq), 0, toEnd)
 		c.Clear(c.scratch())
 	}
@@ -293,7 +263,7 @@ func (c *Context) dropPartial(seq int) error {
 	if c.shape.Window > 0 {
 		// Restoring replaces the whole window with the stub's one cell, which is removed below.
 		// If the pool has no cell for that, the engine refuses it, but only after it has emptied the window.
-		if err := c.setState(seq, partialState, c.windowStub); err != nil && c.oldest(seq) >= 0 {
+		if _, err := setState(c.c, seq, partialState, c.windowStub); err != nil && c.oldest(seq) >= 0 {
 			return err
 		}
 	}
@@ -307,36 +277,12 @@ func (c *Context) dropPartial(seq int) error {
 }
 
 func (c *Context) remove(seq, from, to int) bool {
+	c.head.remove(seq, from, to)
 	return bool(C.llama_memory_seq_rm(c.memory, C.llama_seq_id(seq), C.llama_pos(from), C.llama_pos(to)))
 }
 
 // share adds cells of src to dst. Recurrent state ignores the range: dst takes that of src.
 func (c *Context) share(src, dst, from, to int) {
+	c.head.share(src, dst, from, to)
 	C.llama_memory_seq_cp(c.memory, C.llama_seq_id(src), C.llama_seq_id(dst), C.llama_pos(from), C.llama_pos(to))
 }
-
-func (c *Context) getState(seq int, part C.llama_state_seq_flags, allocate Allocator) ([]byte, error) {
-	size := C.shim_state_size(c.c, C.llama_seq_id(seq), part)
-	if size > 0 {
-		state, err := allocate(int(size))
-		if err != nil {
-			return nil, err
-		}
-		if C.shim_state_get(c.c, C.llama_seq_id(seq), part, cBytes(state), C.size_t(len(state))) == size {
-			return state, nil
-		}
-	}
-	return nil, fmt.Errorf("cannot read the state: %w", takeEngineError())
-}
-
-func (c *Context) setState(seq int, part C.llama_state_seq_flags, state []byte) error {
-	if len(state) == 0 {
-		return errors.New("the state is empty")
-	}
-	if C.shim_state_set(c.c, C.llama_seq_id(seq), part, cBytes(state), C.size_t(len(state))) == 0 {
-		return fmt.Errorf("the engine refused the state: %w", takeEngineError())
-	}
-	return nil
-}
-
-func cBytes(b []byte) *C.uint8_t { return (*C.uint8_t)(unsafe.SliceData(b)) }

@@ -40,6 +40,8 @@ type Model struct {
 	buffers   string
 	isMapped  bool
 	overrides []override
+	// head is nil if none was asked for.
+	head *headModel
 	// arrays are those of the model's parameters, to which the engine keeps pointers.
 	arrays arena
 }
@@ -58,11 +60,32 @@ func Load(path string, options ModelOptions) (*Model, error) {
 	m.overrides, m.buffers = withoutIgnored(m.overrides, log), describeBuffers(log)
 	m.isMapped = mappedMessage.MatchString(log)
 	m.vocab = newVocab(m)
+	if err := m.head.checkVocabulary(m.vocab); err != nil {
+		m.Close()
+		return nil, err
+	}
 	return m, nil
 }
 
 // open also returns the engine's log. In a dry run, neither the model nor its contexts get their buffers.
-func open(path string, options ModelOptions, dryRun bool) (_ *Model, log string, err error) {
+func open(path string, options ModelOptions, dryRun bool) (m *Model, log string, err error) {
+	options.withNextN = options.Head != nil && options.Head.Path == ""
+	if m, log, err = openFile(path, options, dryRun); err != nil {
+		return nil, "", err
+	}
+	if err = checkGenerates(m.c); err != nil {
+		err = fmt.Errorf("cannot serve %s: %w", path, err)
+	} else if options.Head != nil {
+		m.head, err = m.openHead(*options.Head, dryRun)
+	}
+	if err != nil {
+		m.Close()
+		return nil, "", err
+	}
+	return m, log, nil
+}
+
+func openFile(path string, options ModelOptions, dryRun bool) (_ *Model, log string, err error) {
 	initEngine()
 	warnAbout(path)
 	files := options.Files(path)
@@ -97,9 +120,6 @@ func open(path string, options ModelOptions, dryRun bool) (_ *Model, log string,
 	if m.c == nil {
 		return nil, "", explainLoadFailure(path, takeEngineError())
 	}
-	if err := checkGenerates(m.c); err != nil {
-		return nil, "", fmt.Errorf("cannot serve %s: %w", path, err)
-	}
 	m.trainedContext = int(C.llama_model_n_ctx_train(m.c))
 	return m, log, nil
 }
@@ -116,6 +136,9 @@ func checkGenerates(c *C.struct_llama_model) error {
 
 // Close frees the model. Close its contexts and samplers first.
 func (m *Model) Close() {
+	if m.head != nil && m.head.weights != m {
+		m.head.weights.Close()
+	}
 	C.llama_model_free(m.c)
 	m.arrays.free()
 }

@@ -44,6 +44,10 @@ type ModelOptions struct {
 	NUMA string
 	// Overrides are each "KEY=TYPE:VALUE", and replace a value of the header. TYPE is int, float, bool or str.
 	Overrides []string
+	// Head is the draft head to load with the model, or nil.
+	Head *HeadOptions
+
+	withNextN bool
 }
 
 var splitModes = map[string]C.enum_llama_split_mode{
@@ -98,6 +102,7 @@ func (o ModelOptions) params(m *Model) (params C.struct_llama_model_params, err 
 	params.n_gpu_layers, params.vocab_only = C.int32_t(o.GPULayers), C.bool(o.VocabOnly)
 	params.use_extra_bufts, params.no_host, params.check_tensors = C.bool(!o.NoRepack), C.bool(o.NoHost), C.bool(o.CheckTensors)
 	params.load_mode, params.lazy_mode = loadModes[cmp.Or(o.LoadMode, "auto")], lazyModes[cmp.Or(o.LazyMode, "auto")]
+	params.load_mtp = C.bool(o.withNextN)
 	if m.overrides, err = parseOverrides(o.Overrides); len(m.overrides) > 0 {
 		params.kv_overrides = cArray(&m.arrays, m.overrides, override.c)
 	}

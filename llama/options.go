@@ -50,6 +50,8 @@ type ContextOptions struct {
 	Embeddings bool
 	// WholeState treats the model's architecture as an unknown one.
 	WholeState bool
+	// Rollback asks for Shape.Rollback. Each token of it costs one more recurrent state for every sequence.
+	Rollback int
 }
 
 // DefaultSlots is llama-server's.
@@ -121,6 +123,9 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	if C.llama_model_n_layer(m.c) == 0 {
 		return nil, errors.New("the model was loaded without its weights")
 	}
+	if err := m.checkTakesHead(options); err != nil && m.head != nil {
+		return nil, err
+	}
 	options = m.fitEmbedding(options.withDefaults())
 	c, shape, log, err := m.createContext(options)
 	if err != nil {
@@ -128,7 +133,7 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	}
 	context := &Context{
 		c: c, memory: C.llama_get_memory(c), vocab: m.vocab, architecture: m.architecture(options),
-		buffers: describeBuffers(log), oldestBeforeDraft: make([]int, shape.Sequences),
+		buffers: describeBuffers(log), drafts: newDraftUndo(shape.Sequences),
 	}
 	if context.threadPools, err = attachThreadPools(c, options); err != nil {
 		context.Close()
@@ -147,12 +152,19 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	shape.BatchSize = min(options.BatchSize, int(C.llama_n_ubatch(c)))
 	shape.Sliced = context.architecture.separateBuffers || strings.Contains(log, "Flash Attention over K/V rows enabled")
 	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(context.memory))
+	shape.Rollback = int(C.llama_n_rs_seq(c))
 	context.shape = shape
 	context.skipWarm = options.NoWarmup && shape.Window == 0
 	context.batch = batch{c: C.shim_batch_new(c), mostOutputs: cmp.Or(m.mostOutputs(options), shape.BatchSize)}
 	if context.batch.c == nil {
 		context.Close()
 		return nil, fmt.Errorf("cannot create a batch: %w", takeEngineError())
+	}
+	if m.head != nil {
+		if context.head, err = m.head.start(context, options); err != nil {
+			context.Close()
+			return nil, err
+		}
 	}
 	return context, nil
 }
@@ -267,6 +279,10 @@ func contextParams(o ContextOptions, shape Shape) C.struct_llama_context_params 
 	}
 	params.n_batch, params.n_ubatch = batchSize, batchSize
 	params.n_seq_max = C.uint32_t(sequences)
+	if shape.Recurrent && !shape.WholeState {
+		// The engine asserts that a batch is longer than a token with its draft.
+		params.n_rs_seq = C.uint32_t(max(0, min(o.Rollback, int(min(batchSize, contextStep))-2)))
+	}
 	params.n_threads, params.n_threads_batch = C.int32_t(o.Threads), C.int32_t(o.BatchThreads)
 	params.flash_attn_type = flashAttentionModes[o.FlashAttention]
 	params.type_k, params.type_v = kvTypes[o.KeyType], kvTypes[o.ValueType]

@@ -190,3 +190,6 @@ func ParseSamplers(names []string) ([]string, error) {
 	}
 	return parsed, nil
 }
+
+// HasSeed reports whether the same settings are to give the same draws.
+func (s Sampling) HasSeed() bool { return uint32(s.Seed) != RandomSeed }

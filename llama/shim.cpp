@@ -119,17 +119,24 @@ llama_batch_ext *shim_batch_new(llama_context *ctx) {
     return guarded<llama_batch_ext *>(nullptr, [&] { return llama_batch_ext_init(ctx); });
 }
 
-int32_t shim_decode(llama_context *ctx, llama_batch_ext *batch, const shim_entry *entries, int32_t n) {
+int32_t shim_process(llama_context *ctx, llama_process_type type, llama_batch_ext *batch, const shim_entry *entries,
+                     int32_t n, shim_row_kind kind, const float *rows, size_t width) {
     return guarded<int32_t>(SHIM_THREW, [&] {
         llama_batch_ext_clear(batch);
         for (int32_t i = 0; i < n; i++) {
-            if (llama_batch_ext_add_token(batch, entries[i].seq, entries[i].token) != i) {
+            const shim_entry &entry = entries[i];
+            int32_t index = entry.token == LLAMA_TOKEN_NULL ? llama_batch_ext_add(batch, entry.seq)
+                                                            : llama_batch_ext_add_token(batch, entry.seq, entry.token);
+            auto set_row = kind == SHIM_STATE_ROWS ? llama_batch_ext_set_embd_state : llama_batch_ext_set_embd_token;
+            if (index != i || (kind != SHIM_NO_ROWS && !set_row(batch, i, {rows + i * width, 1, width}))) {
                 throw std::invalid_argument("a batch refused a token");
             }
-            llama_batch_ext_set_pos(batch, i, &entries[i].pos);
-            llama_batch_ext_set_output_logits(batch, i, entries[i].output);
+            // Under M-RoPE an entry without a token has four positions, which for text are these.
+            const llama_pos positions[] = {entry.pos, entry.pos, entry.pos, 0};
+            llama_batch_ext_set_pos(batch, i, positions);
+            llama_batch_ext_set_output_logits(batch, i, entry.output);
         }
-        int32_t status = llama_process(ctx, LLAMA_PROCESS_TYPE_DECODE, batch);
+        int32_t status = llama_process(ctx, type, batch);
         llama_synchronize(ctx);
         return status;
     });

@@ -40,10 +40,14 @@ struct shim_entry {
     bool output;
 };
 
+// What a draft head takes beside each entry's token, or in its place.
+enum shim_row_kind { SHIM_NO_ROWS, SHIM_STATE_ROWS, SHIM_EMBEDDING_ROWS };
+
 struct llama_batch_ext *shim_batch_new(struct llama_context *ctx);
-// Decodes n entries through batch, and waits for the device. Returns llama_process's status.
-int32_t shim_decode(struct llama_context *ctx, struct llama_batch_ext *batch, const struct shim_entry *entries,
-                    int32_t n);
+// Processes n entries through batch, and waits for the device. rows has width floats for each. Returns llama_process's status.
+int32_t shim_process(struct llama_context *ctx, enum llama_process_type type, struct llama_batch_ext *batch,
+                     const struct shim_entry *entries, int32_t n, enum shim_row_kind kind, const float *rows,
+                     size_t width);
 
 ggml_backend_buffer_t shim_buffer_alloc(ggml_backend_buffer_type_t type, size_t size);
 

@@ -62,6 +62,12 @@ func (pools threadPools) free() {
 	}
 }
 
+func (pools threadPools) attach(c *C.struct_llama_context) {
+	if len(pools) > 0 {
+		C.llama_attach_threadpool(c, pools[0], pools[len(pools)-1])
+	}
+}
+
 func attachThreadPools(c *C.struct_llama_context, o ContextOptions) (pools threadPools, err error) {
 	if o.Workers.isZero() && o.BatchWorkers.isZero() {
 		return nil, nil
@@ -85,6 +91,6 @@ func attachThreadPools(c *C.struct_llama_context, o ContextOptions) (pools threa
 		}
 		pools = append(pools, pool)
 	}
-	C.llama_attach_threadpool(c, pools[0], pools[len(pools)-1])
+	pools.attach(c)
 	return pools, nil
 }

@@ -9,7 +9,7 @@
 set -euo pipefail
 
 table=(history warm team4 team16 streams restart)
-others=(edits agents cold rewrite idle session)
+others=(edits agents cold rewrite head wronghead idle session)
 
 die() { printf 'bench: %s\n' "$*" >&2; exit 2; }
 
@@ -77,11 +77,19 @@ for part in "${parts[@]}"; do
 	cold) measure cold trained ${peer:+"$peer"} --workloads prefill:0.45,decode:0.4 --repeats 7 ;;
 	rewrite)
 		if [[ -n $peer ]]; then
-			measure rewrite trained "$peer" "$peer --spec-type ngram-simple" --workloads rewrite
+			measure rewrite trained "$peer" "$peer --spec-type ngram-simple" "$peer --spec-type ngram-mod" --workloads rewrite
 		else
 			measure rewrite trained 'simmer --spec-type none' --workloads rewrite
 		fi
 		;;
+	head)
+		lengths=()
+		for length in ${peer:+1 2 3}; do
+			lengths+=("$tuned --spec-type draft-mtp --spec-draft-n-max $length")
+		done
+		measure head mtp-middle 'simmer --spec-type none' ${lengths[@]+"${lengths[@]}"} --workloads greedy=1,greedy=4:0.5 -np 4 -c 4096
+		;;
+	wronghead) measure wronghead mtp-middle-wrong 'simmer --spec-type none' --workloads greedy=1,greedy=4:0.5 -np 4 -c 4096 --repeats 7 ;;
 	idle) measure idle trained --workloads idle:0.2 --repeats 7 ;;
 	session) measure session trained 'simmer --stabilize volatile' --workloads timestamp:0.006 --repeats 2 --chart "$out/session.svg" ;;
 	esac

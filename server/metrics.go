@@ -126,6 +126,12 @@ func (snapshot schedulerCollector) Collect(out chan<- prometheus.Metric) {
 	report(gauge, "simmer_idle_prefills_pending", "Prompts that wait for their idle-time prefill.", float64(s.IdleWork))
 	report(counter, "simmer_draft_tokens_total", "Tokens guessed by speculative decoding.", float64(s.Drafted))
 	report(counter, "simmer_draft_tokens_accepted_total", "Guessed tokens that were right.", float64(s.Accepted))
+	drafted := prometheus.NewDesc("simmer_draft_source_tokens_total", "Tokens guessed, by source.", []string{"source"}, nil)
+	accepted := prometheus.NewDesc("simmer_draft_source_tokens_accepted_total", "Guessed tokens that were right, by source.", []string{"source"}, nil)
+	for source, n := range s.BySource {
+		out <- prometheus.MustNewConstMetric(drafted, counter, float64(n.Drafted), slots.DraftSource(source).String())
+		out <- prometheus.MustNewConstMetric(accepted, counter, float64(n.Accepted), slots.DraftSource(source).String())
+	}
 	report(counter, "simmer_pauses_total", "Requests paused to make way for others.", float64(s.Preemptions))
 	report(gauge, "simmer_cache_unsaved", "Slots and items that have yet to reach the lowest tier.", float64(s.Unsaved))
 	report(gauge, "simmer_pool_tokens", "Cells of the KV pool that are used.", float64(s.PoolTokens))

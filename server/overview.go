@@ -61,8 +61,9 @@ func addCounters(sum, s slots.Stats) slots.Stats {
 	sum.PromptTokens += s.PromptTokens
 	sum.IdleTokens += s.IdleTokens
 	sum.GeneratedTokens += s.GeneratedTokens
-	sum.Drafted += s.Drafted
-	sum.Accepted += s.Accepted
+	for source, drafts := range s.BySource {
+		sum.AddDrafts(slots.DraftSource(source), drafts)
+	}
 	sum.FirstTokens += s.FirstTokens
 	sum.Drafts += s.Drafts
 	for position, accepted := range s.AcceptedAt {

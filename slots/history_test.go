@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"simmer/internal/testkit"
 	"simmer/llama"
+	"simmer/slots/internal/plan"
 )
 
 // history runs random conversations through a scheduler, and compares every answer with a cold run.
@@ -45,7 +47,7 @@ type call struct {
 }
 
 func (h *history) run(rounds int) {
-	h.options.Log, h.options.Drafting.NGrams = slog.New(slog.DiscardHandler), true
+	h.options.Log, h.options.Drafting = slog.New(slog.DiscardHandler), Drafting{NGrams: true, OnGPU: true}
 	h.start()
 	defer h.stop()
 	for range rounds {
@@ -72,14 +74,19 @@ func (h *history) run(rounds int) {
 
 func (h *history) start() {
 	var err error
-	h.scheduler, err = start(h.newEngine(), h.options)
+	engine := h.newEngine()
+	if context, isReal := engine.(*llama.Context); isReal && context.Head() != nil {
+		h.options.Drafting.Head = context.Head()
+	}
+	h.scheduler, err = start(engine, h.options)
 	require.NoError(h.t, err)
 }
 
 func (h *history) stop() {
 	stats := h.scheduler.Stats()
-	h.counters.Drafted += stats.Drafted
-	h.counters.Accepted += stats.Accepted
+	for source, drafts := range stats.BySource {
+		h.counters.AddDrafts(DraftSource(source), drafts)
+	}
 	h.counters.FromPool += stats.FromPool
 	h.counters.FromRAM += stats.FromRAM
 	h.counters.FromDisk += stats.FromDisk
@@ -117,6 +124,8 @@ func (h *history) nextCall() *call {
 		quote := c.request.Prompt[h.random.IntN(len(c.request.Prompt)):]
 		copy(c.reply.reply[h.random.IntN(len(c.reply.reply)):], quote[:h.random.IntN(min(len(quote), 30))])
 	}
+	// Such a request drafts whether or not that pays on a tiny model.
+	c.request.Repeatable = len(c.reply.reply)%4 > 0
 	c.request.NoCache = h.random.IntN(20) == 0
 	if h.random.IntN(10) == 0 {
 		c.request.ReuseChunk = 8
@@ -183,7 +192,11 @@ func TestRandomHistoriesOnAFakeEngine(t *testing.T) {
 
 // realHistory runs on llama.cpp, with a pool that holds about two conversations. wrap may break the engine.
 func realHistory(t *testing.T, name string, contextOptions llama.ContextOptions, seed uint64, options Options, wrap func(engine) engine) *history {
-	model, err := llama.Load(testkit.Model(t, name), llama.ModelOptions{GPULayers: -1})
+	weights := llama.ModelOptions{GPULayers: -1}
+	if strings.HasPrefix(name, "mtp-") {
+		weights.Head = &llama.HeadOptions{Kind: llama.MTP}
+	}
+	model, err := llama.Load(testkit.Model(t, name), weights)
 	require.NoError(t, err)
 	t.Cleanup(model.Close)
 	kvType := contextOptions.KeyType
@@ -192,7 +205,7 @@ func realHistory(t *testing.T, name string, contextOptions llama.ContextOptions,
 		stretch = 3 // to pass a real window of 1,024 tokens
 	}
 	contextOptions.Size, contextOptions.BatchSize, contextOptions.Threads, contextOptions.ValueType = 1024*stretch, 128, 1, kvType
-	contextOptions.Slots, contextOptions.Sequences = 4, 6
+	contextOptions.Slots, contextOptions.Sequences, contextOptions.Rollback = 4, 6, 3
 	if kvType == "f32" {
 		contextOptions.FlashAttention = "off" // it would round to f16
 	}
@@ -249,6 +262,16 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 		}
 		require.Positive(t, min(total.FromPool, total.FromRAM, total.FromDisk), "a tier went untested")
 		require.Positive(t, min(total.Accepted, total.Drafted-total.Accepted), "drafts went untested")
+	})
+}
+
+func TestRandomHistoriesWithADraftHeadEqualColdRuns(t *testing.T) {
+	testkit.EachKind(t, func(t *testing.T, kind string) {
+		t.Parallel()
+		h := realHistory(t, "mtp-"+kind, llama.ContextOptions{KeyType: "f16"}, 4, onDisk(t, 2<<20, roomy), func(e engine) engine { return e })
+		require.Less(t, h.worst, testkit.Tolerance)
+		require.Positive(t, min(h.counters.FromPool, h.counters.FromRAM, h.counters.FromDisk), "a tier went untested")
+		require.Positive(t, min(h.counters.BySource[plan.FromHead].Drafted, h.counters.BySource[plan.FromNGrams].Accepted), "a source went untested")
 	})
 }
 

@@ -36,6 +36,8 @@ type Request struct {
 	Shift *Shift
 	// MaxTokens, if above 0, is the most that the generator will take. Drafts keep within it.
 	MaxTokens int
+	// Repeatable keeps measured times from choosing the drafts, so that the reply rounds the same way each time on an idle server.
+	Repeatable bool
 	// Progress, if set, is told after each batch of the prefill how many tokens of the prompt are in place.
 	// It runs on the scheduler's goroutine, so it must not block.
 	Progress func(tokens int)
@@ -51,6 +53,8 @@ type (
 	Tier      = plan.Tier
 	Counters  = plan.Counters
 	SlotStats = plan.SlotStats
+
+	DraftSource = plan.DraftSource
 )
 
 // The tiers, fastest first.
@@ -85,7 +89,7 @@ func (r Request) job(ctx context.Context, generator Generator, shape llama.Shape
 	}
 	return &plan.Job{
 		Namespace: r.Namespace + adapters, Tenant: r.Tenant, Marks: r.Marks, Images: images, NoCache: r.NoCache, ReuseChunk: r.ReuseChunk,
-		Shift: r.Shift, MaxTokens: r.MaxTokens, Adapters: adapters, Note: r.Note, Owner: work,
+		Shift: r.Shift, MaxTokens: r.MaxTokens, Repeatable: r.Repeatable, Adapters: adapters, Note: r.Note, Owner: work,
 		// Growing copies the prompt here, and not on the scheduler's goroutine at the first token.
 		Tokens: slices.Grow(slices.Clip(r.Prompt), 1), PromptTokens: len(r.Prompt), ArrivedAt: time.Now(), Idle: generator == nil,
 	}, work, nil

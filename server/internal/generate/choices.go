@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"simmer/llama"
 	"simmer/server/internal/chat"
 	"simmer/server/internal/fault"
 )
@@ -78,7 +77,7 @@ func (r *Runner) fanOut(ctx context.Context, prompts int, p Params, emit func(Ev
 // forChoice returns the parameters of a prompt's nth choice. As in llama-server, seeds count up from a fixed one.
 func (p Params) forChoice(n int) Params {
 	p.Choices, p.repeat = 1, n > 0
-	if uint32(p.Seed) != llama.RandomSeed {
+	if p.HasSeed() {
 		p.Seed += int64(n)
 	}
 	return p

@@ -12,7 +12,7 @@ import (
 func (r *Runner) request(ctx context.Context, prompt chat.Prompt, p Params) slots.Request {
 	request := slots.Request{
 		Namespace: tenant.Namespace(ctx, p.CacheSalt), Tenant: tenant.Name(ctx), Prompt: prompt.Tokens, Images: prompt.Images, Marks: prompt.Marks,
-		NoCache: !p.caches(ctx), Adapters: r.Adapters.Applied(p.Placement), MaxTokens: p.MaxTokens,
+		NoCache: !p.caches(ctx), Adapters: r.Adapters.Applied(p.Placement), MaxTokens: p.MaxTokens, Repeatable: p.HasSeed(),
 	}
 	if p.CacheReuse > 0 {
 		request.ReuseChunk = max(p.CacheReuse, len(prompt.Tokens)/maxReusedChunks)

@@ -1,6 +1,10 @@
 package generate
 
-import "time"
+import (
+	"time"
+
+	"simmer/slots"
+)
 
 // Timings is llama-server's account of a request.
 type Timings struct {
@@ -15,6 +19,13 @@ type Timings struct {
 	PredictedPerSecond  float64 `json:"predicted_per_second"`
 	DraftN              int     `json:"draft_n,omitzero"`
 	DraftAccepted       *int    `json:"draft_n_accepted,omitzero"`
+	// DraftSources has those of them that drafted.
+	DraftSources map[string]draftTimings `json:"draft_sources,omitzero"`
+}
+
+type draftTimings struct {
+	DraftN        int `json:"draft_n"`
+	DraftAccepted int `json:"draft_n_accepted"`
 }
 
 // Timings counts the first token among the predicted ones, but not in their rate: its time is the prompt's.
@@ -23,7 +34,12 @@ func (s Summary) Timings() Timings {
 	t.PromptMS, t.PromptPerTokenMS, t.PromptPerSecond = rates(t.PromptN, s.PromptTime)
 	t.PredictedMS, t.PredictedPerTokenMS, t.PredictedPerSecond = rates(t.PredictedN-1, s.GenerateTime)
 	if s.Drafted > 0 {
-		t.DraftN, t.DraftAccepted = s.Drafted, new(s.Accepted)
+		t.DraftN, t.DraftAccepted, t.DraftSources = s.Drafted, new(s.Accepted), map[string]draftTimings{}
+	}
+	for source, n := range s.BySource {
+		if n.Drafted > 0 {
+			t.DraftSources[slots.DraftSource(source).String()] = draftTimings{n.Drafted, n.Accepted}
+		}
 	}
 	return t
 }

@@ -1,173 +1,198 @@
 // Package draft guesses how replies go on, where that is expected to pay. A drafted token counts only if
 // the reply's sampler picks it too, so drafts change a reply no more than another batch size does.
+//
+// In each step every source says what it expects, choice.go picks the sources and the length, and then they guess.
 package draft
 
 import (
-	"cmp"
 	"log/slog"
 	"time"
 
 	"simmer/llama"
+	"simmer/slots/internal/plan"
 )
 
 // Options sets up speculative decoding. The zero value drafts nothing.
 type Options struct {
 	// NGrams guesses that a conversation repeats what it has said before.
 	NGrams bool
-	// Model, which may be nil, guesses wherever n-grams have little to offer.
+	// Head and Model may be nil.
+	Head  Head
 	Model *llama.Drafter
-	// MaxTokens limits one draft. The default is 63 for n-grams and 16 for the model.
+	// MaxTokens limits one draft. The default is 63 for n-grams, 16 for the model and the head's own limit.
 	MaxTokens int
-	// MinModelTokens is the shortest draft of the model that is worth verifying.
+	// MinModelTokens is the shortest draft of the model or the head that is worth verifying.
 	MinModelTokens int
 	// CachedOnly spares requests with NoCache, so that they round the same way each time.
 	CachedOnly bool
+	// OnGPU picks the costs that are assumed where none may be measured.
+	OnGPU bool
 }
 
 // Stream is a reply whose newest token is about to be decoded.
 type Stream struct {
-	Job, Slot int
-	Namespace string
-	Tokens    []llama.Token
-	// MaxTokens is the most that may be drafted.
+	Job, Slot, Seq int
+	Namespace      string
+	Tokens         []llama.Token
+	// MaxTokens is the most that are worth drafting.
 	MaxTokens int
 	NoCache   bool
+	// Repeatable drafts follow from the request alone, and never from a measured time or another request.
+	Repeatable bool
+}
+
+// stream is what is known of the job in a slot.
+type stream struct {
+	Stream
+	// outlooks has what each source expects, and guess what the chosen one then wrote.
+	outlooks [plan.DraftSources]outlook
+	records  [plan.DraftSources]record
+	source   plan.DraftSource
+	guess    []llama.Token
+	// asked is how many tokens the source was asked for, and drafted how many of guess are its own.
+	asked, drafted int
+}
+
+// source is where drafts come from.
+type source interface {
+	// foresee says, at next to no cost, how well a draft of up to so many tokens would do. With hope, it doubts past failures.
+	foresee(s *stream, o *outlook, most int, hope bool)
+	// guess appends up to the asked number of tokens to each stream's guess. It reports whether the time that it took is typical.
+	guess(streams []*stream) (typical bool)
+	// verified takes in how much of a stream's guess was right.
+	verified(s *stream, accepted int)
 }
 
 // Drafter serves one pool.
 type Drafter struct {
 	options Options
 	shape   llama.Shape
-	log     *slog.Logger
-	slots   []slot
-	cost    stepCost
-	// drafts has one for each stream of the batch. jobs tells those streams from others.
-	drafts []*draft
-	jobs   int
-	// The batch had so many drafted tokens, and took so long.
-	drafted int
-	elapsed time.Duration
-}
+	// sources has nil for those that are off.
+	sources [plan.DraftSources]source
+	model   *modelSource
+	slots   []stream
+	chooser chooser
 
-// slot is what is known of the job in one.
-type slot struct {
-	job     int
-	ngrams  ngrams
-	ledger  ledger
-	draft   draft
-	byModel bool
-	// namespace is that of what the draft model has read.
-	namespace string
+	// These describe the batch that is being decoded.
+	streams, guessing []*stream
+	step              step
 }
 
 // New returns a drafter for a pool of this shape.
 func New(options Options, shape llama.Shape, log *slog.Logger) *Drafter {
-	return &Drafter{options: options, shape: shape, log: log, slots: make([]slot, shape.Slots)}
+	d := &Drafter{options: options, shape: shape, slots: make([]stream, shape.Slots), chooser: newChooser(shape, options.OnGPU)}
+	if options.NGrams {
+		d.sources[plan.FromNGrams] = &ngramSource{longest: options.longest(63), slots: make([]ngrams, shape.Slots)}
+	}
+	if options.Head != nil {
+		d.sources[plan.FromHead] = &headSource{head: options.Head, log: log, learner: newLearner(plan.FromHead, options, options.Head.LongestDraft())}
+	}
+	if options.Model != nil {
+		d.model = &modelSource{model: options.Model, log: log, learner: newLearner(plan.FromModel, options, options.longest(16)), slots: make([]modelSlot, shape.Slots)}
+		d.sources[plan.FromModel] = d.model
+	}
+	return d
 }
 
-// Propose gives each stream's span a draft, with at most room tokens among them. It reports false if such a batch never has any.
-func (d *Drafter) Propose(streams []Stream, spans []llama.Span, room int) bool {
-	// Recurrent state can be taken back for one sequence at a time.
-	if !d.options.NGrams && d.options.Model == nil || d.shape.WholeState || d.shape.Recurrent && len(streams) > 1 {
+func (o Options) longest(byDefault int) int {
+	if o.MaxTokens > 0 {
+		return o.MaxTokens
+	}
+	return byDefault
+}
+
+// Propose gives all streams' spans a draft of one length, which may be 0, and is at most longest. It reports false if there never is any.
+// Equal spans are what keeps a batch cheap, and what lets recurrent state be rolled back, so a short guess is filled up.
+func (d *Drafter) Propose(streams []Stream, spans []llama.Span, longest int) bool {
+	if d.sources == [plan.DraftSources]source{} || d.shape.WholeState {
 		return false
 	}
-	jobs := 0
-	for _, stream := range streams {
-		jobs += stream.Job
+	d.streams = d.streams[:0]
+	for _, next := range streams {
+		s := &d.slots[next.Slot]
+		if s.Job != next.Job {
+			s.records = [plan.DraftSources]record{}
+		}
+		if next.NoCache && d.options.CachedOnly {
+			next.MaxTokens = 0
+		}
+		s.Stream, s.guess, s.asked, s.drafted = next, s.guess[:0], 0, 0
+		d.streams = append(d.streams, s)
 	}
-	if jobs != d.jobs {
-		d.jobs, d.cost.plain = jobs, timing{}
+	d.step = step{choice: d.chooser.choose(d.streams, longest, d.foresee)}
+	for id, source := range d.sources {
+		if source != nil && d.step.length > 0 {
+			d.guess(plan.DraftSource(id))
+		}
 	}
-	d.drafts = d.drafts[:0]
-	for _, stream := range streams {
-		d.drafts = append(d.drafts, d.draftFor(stream))
-	}
-	length := d.cost.bestLength(d.drafts, room, d.shape.Recurrent)
-	for i, draft := range d.drafts {
-		spans[i].Draft = draft.tokens[:min(length, len(draft.tokens))]
+	for i, s := range d.streams {
+		for len(s.guess) < d.step.verified {
+			s.guess = append(s.guess, s.Tokens[len(s.Tokens)-1])
+		}
+		spans[i].Draft = s.guess
 	}
 	return true
 }
 
-func (d *Drafter) draftFor(stream Stream) *draft {
-	const modelBeats = 3 // expected tokens
-	s := &d.slots[stream.Slot]
-	// A context shift moves the tokens.
-	if s.job != stream.Job || s.ngrams.seen > len(stream.Tokens) {
-		s.job, s.ngrams, s.ledger = stream.Job, ngrams{}, ledger{}
-	}
-	s.draft.cut(0)
-	s.byModel = false
-	if stream.MaxTokens < 1 || stream.NoCache && d.options.CachedOnly || d.cost.needsPlainStep() {
-		return &s.draft
-	}
-	if d.options.NGrams {
-		s.ngrams.follow(stream.Tokens)
-		s.ngrams.propose(&s.draft, stream.Tokens, min(stream.MaxTokens, cmp.Or(d.options.MaxTokens, 63)))
-	}
-	if d.options.Model != nil && s.draft.expected() < modelBeats {
-		d.draftByModel(stream, min(stream.MaxTokens, cmp.Or(d.options.MaxTokens, 16), llama.DraftBatchSize))
-	}
-	return &s.draft
-}
-
-func (d *Drafter) draftByModel(stream Stream, most int) {
-	model, s := d.options.Model, &d.slots[stream.Slot]
-	if s.ledger.review(); s.ledger.resting > 0 {
-		s.ledger.resting--
-		return
-	}
-	if s.namespace != stream.Namespace {
-		s.namespace = stream.Namespace
-		model.Forget(stream.Slot)
-	}
-	var tokens []llama.Token
-	start := time.Now()
-	ready, err := model.CatchUp(stream.Slot, stream.Tokens, most)
-	if !ready {
-		// Reading may never be repaid, so the reply gets as much time before the next part.
-		s.ledger.resting = int(d.cost.inSteps(time.Since(start)))
-	} else {
-		var buffer [llama.DraftBatchSize]llama.Token
-		start = time.Now()
-		tokens, err = model.Draft(stream.Slot, stream.Tokens, buffer[:most])
-		s.ledger.credit -= d.cost.inSteps(time.Since(start))
-		if s.byModel = len(tokens) >= max(1, d.options.MinModelTokens) && err == nil; s.byModel {
-			s.draft.cut(0)
-			for _, token := range tokens {
-				if !s.draft.add(token, s.ledger.chance()) {
-					break
-				}
+func (d *Drafter) foresee(longest int, hope bool) {
+	for _, s := range d.streams {
+		for id, source := range d.sources {
+			if s.outlooks[id].reset(); source != nil {
+				source.foresee(s, &s.outlooks[id], min(longest, s.MaxTokens), hope)
 			}
 		}
 	}
-	if err != nil {
-		d.log.Warn("the draft model failed, and the reply goes on without it", "cause", err)
-		s.ledger.resting = d.shape.SequenceSize
+}
+
+// guess has a source write the drafts of the streams for which it was chosen.
+func (d *Drafter) guess(id plan.DraftSource) {
+	d.guessing = d.guessing[:0]
+	for _, s := range d.streams {
+		if length := d.step.length; s.best(d.step.helper, length) == id && s.outlooks[id].expected(length) > 0 {
+			s.source, s.asked = id, min(length, len(s.outlooks[id].sums))
+			d.guessing = append(d.guessing, s)
+		}
+	}
+	if len(d.guessing) == 0 {
+		return
+	}
+	start := d.chooser.now()
+	isTypical := d.sources[id].guess(d.guessing)
+	if id == d.step.helper {
+		d.step.guessTime, d.step.guessIsTypical = d.chooser.now().Sub(start), isTypical
+	}
+	for _, s := range d.guessing {
+		if s.guess = s.guess[:min(len(s.guess), s.asked)]; len(s.guess) < s.outlooks[id].shortest {
+			s.guess = s.guess[:0]
+		}
+		s.drafted = len(s.guess)
+		d.step.verified = max(d.step.verified, s.drafted)
 	}
 }
 
-// Decoded takes in the time of the batch for which Propose returned true.
-func (d *Drafter) Decoded(drafted int, elapsed time.Duration) {
-	d.drafted, d.elapsed = drafted, elapsed
-	d.cost.measured(len(d.drafts), drafted, elapsed)
+// Draft returns how many tokens of the i-th span's draft are a guess, and whose.
+func (d *Drafter) Draft(i int) (tokens int, source plan.DraftSource) {
+	return d.streams[i].drafted, d.streams[i].source
 }
 
-// Verified takes in how much of a slot's draft in that batch was right.
-func (d *Drafter) Verified(slot, drafted, accepted int) {
-	if s := &d.slots[slot]; s.byModel {
-		s.ledger.verified(drafted, accepted)
-		// Each stream has its share of a step, and of what the drafts added to it.
-		added := (d.cost.inSteps(d.elapsed) - 1) * float64(drafted) / float64(d.drafted)
-		s.ledger.credit += float64(accepted)/float64(len(d.drafts)) - added
+// Verified takes in the time of the batch for which Propose returned true, and what came of each of its spans.
+func (d *Drafter) Verified(elapsed time.Duration, replies []plan.Reply) {
+	for i, s := range d.streams {
+		if s.asked > 0 {
+			d.sources[s.source].verified(s, replies[i].Accepted)
+			d.step.accepted += replies[i].Accepted
+		}
+	}
+	d.chooser.learn(len(d.streams), d.step, elapsed)
+	// They would keep whole conversations in memory.
+	for _, s := range d.streams {
+		s.Tokens = nil
 	}
 }
 
 // Forget drops what the draft model has read for the slots that match.
 func (d *Drafter) Forget(matches func(slot int, namespace string) bool) {
-	for i, s := range d.slots {
-		if d.options.Model != nil && matches(i, s.namespace) {
-			d.options.Model.Forget(i)
-		}
+	if d.model != nil {
+		d.model.forget(matches)
 	}
 }

@@ -16,7 +16,36 @@ type ngrams struct {
 	// The odds against a draft are taken to be misses/exposure/length. Both count every
 	// guess, drafted or not, so that how much a reply copies is learned at no cost.
 	misses, exposure float64
+	job              int
+	guess            []llama.Token
 }
+
+// ngramSource has its guesses as soon as it knows their chances.
+type ngramSource struct {
+	longest int
+	slots   []ngrams
+}
+
+func (n *ngramSource) foresee(s *stream, o *outlook, most int, _ bool) {
+	l := &n.slots[s.Slot]
+	// A context shift moves the tokens.
+	if l.job != s.Job || l.seen > len(s.Tokens) {
+		*l = ngrams{job: s.Job, guess: l.guess}
+	}
+	if most > 0 && l.seen < len(s.Tokens) {
+		l.follow(s.Tokens)
+	}
+	l.propose(o, s.Tokens, min(most, n.longest))
+}
+
+func (n *ngramSource) guess(streams []*stream) bool {
+	for _, s := range streams {
+		s.guess = append(s.guess, n.slots[s.Slot].guess...)
+	}
+	return true
+}
+
+func (*ngramSource) verified(*stream, int) {}
 
 // follow takes in the tokens that were added since the last call.
 func (l *ngrams) follow(tokens []llama.Token) {
@@ -57,19 +86,21 @@ func longestMatch(tokens []llama.Token) (end, length int) {
 }
 
 // propose guesses at most so many of the tokens that follow.
-func (l *ngrams) propose(g *draft, tokens []llama.Token, most int) {
+func (l *ngrams) propose(o *outlook, tokens []llama.Token, most int) {
 	const priorMisses, priorExposure = 2, 1
 	odds := (l.misses + priorMisses) / (l.exposure + priorExposure)
+	l.guess = l.guess[:0]
 	for i := 0; l.length > 0 && i < most; i++ {
 		var token llama.Token
 		if at := l.next + i; at < len(tokens) {
 			token = tokens[at]
 		} else {
-			token = g.tokens[at-len(tokens)]
+			token = l.guess[at-len(tokens)]
 		}
 		length := float64(l.length + i)
-		if llama.IsImageToken(token) || !g.add(token, length/(length+odds)) {
+		if llama.IsImageToken(token) || !o.add(length/(length+odds)) {
 			return
 		}
+		l.guess = append(l.guess, token)
 	}
 }

@@ -110,9 +110,8 @@ func (w *World) decoded(span Span, reply Reply, now time.Time) {
 		j.sinceBatch = w.counters.Batches
 	}
 	j.lastBatch, j.furthest = w.counters.Batches, max(j.furthest, span.To)
-	j.Result.Drafted += reply.Drafted
-	j.Result.Accepted += reply.Accepted
-	w.counters.countDraft(reply.Drafted, reply.Accepted)
+	j.Result.AddDrafts(reply.Source, reply.DraftCount)
+	w.counters.countDraft(reply)
 	if reply.Held < span.From || reply.Held == 0 {
 		w.discard(s)
 	} else {

@@ -33,6 +33,7 @@ type Job struct {
 	ReuseChunk        int
 	Shift             *Shift
 	MaxTokens         int
+	Repeatable        bool
 	// Adapters names the job's set of them.
 	Adapters    string
 	Note, Owner any

@@ -27,8 +27,7 @@ type Result struct {
 	// Computed is how many tokens the slot held at the end, and Tokens are those.
 	Computed int
 	Tokens   []Token
-	// Drafted counts the guessed tokens that were decoded, and Accepted those that were right.
-	Drafted, Accepted int
+	DraftCounts
 	// Truncated means that the context was full, so that generation stopped or shifted.
 	Truncated bool
 	// QueueTime runs until admission, PromptTime from there to the first token, and GenerateTime to the last.
@@ -50,8 +49,7 @@ type Counters struct {
 	GeneratedTokens int
 	// FirstTokens are among GeneratedTokens, but their time is the prompts'.
 	FirstTokens int
-	// Drafted and Accepted add up those of the requests' results.
-	Drafted, Accepted int
+	DraftCounts
 	// Drafts counts the drafts that were verified, and AcceptedAt those that were right at each of their first positions.
 	Drafts     int
 	AcceptedAt [32]int
@@ -81,11 +79,10 @@ func (c *Counters) countCached(tier Tier, tokens int) {
 	}
 }
 
-func (c *Counters) countDraft(drafted, accepted int) {
-	c.Drafted += drafted
-	c.Accepted += accepted
-	c.Drafts += min(drafted, 1)
-	for position := range min(accepted, len(c.AcceptedAt)) {
+func (c *Counters) countDraft(reply Reply) {
+	c.AddDrafts(reply.Source, reply.DraftCount)
+	c.Drafts += min(reply.Drafted, 1)
+	for position := range min(reply.Accepted, len(c.AcceptedAt)) {
 		c.AcceptedAt[position]++
 	}
 }

@@ -69,8 +69,9 @@ type Copy struct {
 type Reply struct {
 	Tokens []Token
 	// Held is how many tokens the sequence has now, which is 0 if a draft could not be taken back.
-	Held              int
-	Drafted, Accepted int
+	Held int
+	DraftCount
+	Source DraftSource
 	// Done means that the reply has ended, with Err if that is set.
 	Done   bool
 	Status Status

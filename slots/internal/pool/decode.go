@@ -26,17 +26,15 @@ func (p *Pool) decode(op *plan.Decode) plan.Outcome {
 	mayDraft := op.DraftRoom > 0 && p.addDrafts(op)
 	decode := func() error { return p.engine.Decode(p.spans) }
 	outcome := p.compute(op.Spans[0].Job, decode)
-	if outcome.Status == plan.NoRoom && p.draftedTokens() > 0 {
+	if outcome.Status == plan.NoRoom && len(p.spans[0].Draft) > 0 {
 		for i := range p.spans {
 			p.spans[i].Draft = nil
 		}
+		mayDraft = false
 		outcome = p.compute(op.Spans[0].Job, decode)
 	}
 	if outcome.Status != plan.OK {
 		return outcome
-	}
-	if mayDraft {
-		p.drafts.Decoded(p.draftedTokens(), outcome.Elapsed)
 	}
 	p.replies = slices.Grow(p.replies[:0], len(op.Spans))[:len(op.Spans)]
 	outcome.Replies = p.replies
@@ -45,6 +43,9 @@ func (p *Pool) decode(op *plan.Decode) plan.Outcome {
 		if p.replies[i] = (plan.Reply{Tokens: p.replies[i].Tokens[:0], Held: span.To}); span.WantsLogits() {
 			p.generate(i, span.Job, &p.replies[i])
 		}
+	}
+	if mayDraft {
+		p.drafts.Verified(outcome.Elapsed, p.replies)
 	}
 	return outcome
 }
@@ -87,38 +88,34 @@ func (p *Pool) compute(j *plan.Job, batch func() error) plan.Outcome {
 
 func (p *Pool) addDrafts(op *plan.Decode) bool {
 	p.streams = p.streams[:0]
+	longest := op.DraftRoom / len(op.Spans)
 	for _, span := range op.Spans {
 		j := span.Job
 		if j.State != plan.Decoding {
 			return false
 		}
 		most := p.shape.SequenceSize - j.Cells() - 1
-		if j.MaxTokens > 0 {
+		if longest = min(longest, most); j.MaxTokens > 0 {
 			most = min(most, j.MaxTokens-j.Generated-1)
 		}
-		p.streams = append(p.streams, draft.Stream{Job: j.ID, Slot: j.Result.Slot, Namespace: j.Namespace, Tokens: j.Tokens, MaxTokens: most, NoCache: j.NoCache})
+		p.streams = append(p.streams, draft.Stream{
+			Job: j.ID, Slot: j.Result.Slot, Seq: span.Seq, Namespace: j.Namespace, Tokens: j.Tokens, MaxTokens: most, NoCache: j.NoCache, Repeatable: j.Repeatable,
+		})
 	}
-	return p.drafts.Propose(p.streams, p.spans, op.DraftRoom)
-}
-
-func (p *Pool) draftedTokens() (n int) {
-	for _, span := range p.spans {
-		n += len(span.Draft)
-	}
-	return n
+	return p.drafts.Propose(p.streams, p.spans, max(0, longest))
 }
 
 // generate samples after the i-th span, and goes on from its draft for as long as that was right. It takes the rest of the draft back.
 func (p *Pool) generate(i int, j *plan.Job, reply *plan.Reply) {
 	span := p.spans[i]
 	p.sample(j, p.engine.Logits(i), reply)
-	if reply.Drafted = len(span.Draft); reply.Drafted == 0 {
+	if len(span.Draft) == 0 {
 		return
 	}
+	reply.Drafted, reply.Source = p.drafts.Draft(i)
 	for ; !reply.Done && reply.Accepted < reply.Drafted && reply.Tokens[reply.Accepted] == span.Draft[reply.Accepted]; reply.Accepted++ {
 		p.sample(j, p.engine.DraftLogits(i, reply.Accepted), reply)
 	}
-	p.drafts.Verified(j.Result.Slot, reply.Drafted, reply.Accepted)
 	var err error
 	if reply.Held, err = p.engine.Settle(span.Seq, reply.Held+reply.Accepted); err != nil {
 		p.log.Warn("a draft could not be taken back, so its reply is prefilled again", "cause", err)

@@ -55,13 +55,19 @@ func (c *client) encode(r request) (route, body string) {
 	if c.model != "" {
 		fields["model"] = c.model
 	}
-	if r.natural {
+	if !r.natural && !c.strict {
+		fields["ignore_eos"] = true
+	}
+	switch {
+	case r.natural:
 		fields["temperature"], fields["stop"] = 0, []string{endOfCode}
-	} else {
+	case r.greedy:
+		fields["temperature"] = 0
+	default:
 		// A greedy model repeats random words, and drafts would then pass for fast decoding.
 		fields["temperature"], fields["top_p"], fields["seed"] = 2, 1, 1
 		if !c.strict {
-			fields["top_k"], fields["min_p"], fields["ignore_eos"] = 40, 0, true
+			fields["top_k"], fields["min_p"] = 40, 0
 		}
 	}
 	// These are strings of UTF-8, numbers and lists of them, which cannot fail.

@@ -24,7 +24,7 @@ const usage = `Usage:
   simmer bench MODEL.gguf llama-server  compare: a program is started on the same model and flags
   simmer bench TARGET TARGET...         compare any of these in alternating runs; "simmer" is this program
 
-  --workloads LIST  all, or some of: prefill, history, decode, streams, idle, questions, agents, team,
+  --workloads LIST  all, or some of: prefill, history, decode, streams, greedy, idle, questions, agents, team,
                     conversations, edits, compaction, restart, rewrite, turns, timestamp, traces.
                     NAME:X multiplies the sizes of one by X. NAME=N or NAME=N:X has N clients, as in team=16.
                     (default: ` + defaultWorkloads + `)

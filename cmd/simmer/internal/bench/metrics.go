@@ -59,17 +59,28 @@ var generalMetrics = []metric{
 	// A server that prefills more has larger batches, so this is no speed-up.
 	{"prefill", "Prefill", perSecond, neither, prefillRate},
 	{"decode", "Decode", perSecond, higher, func(r run) float64 { return decodeRate(r.counted()) }},
-	{"drafted", "Tokens from drafts", share, neither, func(r run) float64 {
-		drafted := sum(r.counted(), func(e exchange) float64 { return orZero(e.Drafted) })
-		if drafted == 0 {
-			return math.NaN()
-		}
-		return drafted / sum(r.counted(), func(e exchange) float64 { return float64(e.Generated) })
-	}},
+	draftedShare("drafted", "Tokens from drafts", func(e exchange) float64 { return orZero(e.Drafted) }),
+	draftedBy("ngram", "  from the conversation"),
+	draftedBy("head", "  from the draft head"),
+	draftedBy("model", "  from the draft model"),
 	{"hit_rate", "Hit rate", share, neither, func(r run) float64 { return 1 - sum(r.counted(), fresh)/sum(r.counted(), prompt) }},
 	{"prefilled_over_least", "Prefilled over least", times, neither, func(r run) float64 {
 		return sum(r.counted(), fresh) / sum(r.counted(), func(e exchange) float64 { return reported(e.Least) })
 	}},
+}
+
+func draftedShare(name, label string, tokens func(exchange) float64) metric {
+	return metric{name, label, share, neither, func(r run) float64 {
+		drafted := sum(r.counted(), tokens)
+		if drafted == 0 {
+			return math.NaN()
+		}
+		return drafted / sum(r.counted(), func(e exchange) float64 { return float64(e.Generated) })
+	}}
+}
+
+func draftedBy(source, label string) metric {
+	return draftedShare("drafted_by_"+source, label, func(e exchange) float64 { return float64(e.DraftedBy[source]) })
 }
 
 var sessionMetrics = []metric{

@@ -40,8 +40,8 @@ type request struct {
 	role     string
 	messages []message
 	reply    int
-	// natural lets the model choose its best tokens and its end.
-	natural bool
+	// greedy lets the model choose its best tokens, and natural its end too.
+	greedy, natural bool
 	// recorded, if set, is sent in place of messages.
 	recorded *recordedRequest
 }

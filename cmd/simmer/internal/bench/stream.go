@@ -25,6 +25,8 @@ type exchange struct {
 	Least     *int    `json:"least_tokens,omitzero"`
 	Generated int     `json:"generated_tokens"`
 	Drafted   *int    `json:"drafted_tokens,omitzero"`
+	// DraftedBy has the parts of Drafted, by their source.
+	DraftedBy map[string]int `json:"drafted_tokens_by_source,omitzero"`
 
 	// first is when the wait ended, and arrivals when each event with output came.
 	first    time.Time
@@ -111,6 +113,12 @@ func (e *exchange) readCounts(event gjson.Result) {
 	}
 	read(&e.Cached, event, "timings.cache_n")
 	read(&e.Drafted, event, "timings.draft_n_accepted")
+	if sources := event.Get("timings.draft_sources"); sources.IsObject() {
+		e.DraftedBy = map[string]int{}
+		for source, counts := range sources.Map() {
+			e.DraftedBy[source] = int(counts.Get("draft_n_accepted").Int())
+		}
+	}
 	for _, path := range []string{"usage", "message.usage", "response.usage"} {
 		usage := event.Get(path)
 		if !usage.IsObject() {

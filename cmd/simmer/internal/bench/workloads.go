@@ -34,6 +34,7 @@ var workloads = []workload{
 	{name: "history", write: coldHistory, metrics: []metric{coldPrefill(cold), waitOf("edit", "First token after an edit")}},
 	{name: "decode", write: oneStream},
 	{name: "streams", write: streams, clients: 4, metrics: []metric{{"output", "Output, prefill included", perSecond, higher, outputRate}}},
+	{name: "greedy", write: greedyStreams, clients: 1, metrics: []metric{{"output", "Output of all streams", perSecond, higher, outputRate}}},
 	{name: "idle", write: idleConversations, metrics: []metric{{"idle_over_none", "Decode with ten idle over none", times, neither, decodeBesideIdle}}},
 	{name: "questions", write: questions, metrics: []metric{waitOf(cold, "First token, cold")}},
 	{name: "agents", write: subAgents, clients: 4, metrics: []metric{{"last_first_token", "Last first token", seconds, lower, func(r run) float64 { return quantile(r.waits(), 1) }}}},
@@ -53,7 +54,7 @@ const (
 	defaultWorkloads = "questions,decode,agents,edits,restart,rewrite,turns:0.01"
 	// tracesWorkload plays runOptions.Traces, and so is not among all.
 	tracesWorkload = "traces"
-	allWorkloads   = "prefill,history,decode,streams,idle,questions,agents,team,conversations,edits,compaction,restart,rewrite,turns:0.01,timestamp:0.01"
+	allWorkloads   = "prefill,history,decode,streams,greedy,idle,questions,agents,team,conversations,edits,compaction,restart,rewrite,turns:0.01,timestamp:0.01"
 )
 
 // parseWorkloads reads a list such as "decode,turns:0.1,team=16:0.5", and multiplies each scale by scale.
@@ -92,7 +93,7 @@ const mostScale, mostClients = 100, api.MostConnections
 
 func (w *workload) setClients(text string) (err error) {
 	if w.clients == 0 && w.name != tracesWorkload {
-		return fmt.Errorf("%s has one client: =N is for streams, agents, team and traces", w.name)
+		return fmt.Errorf("%s has one client: =N is for streams, greedy, agents, team and traces", w.name)
 	}
 	if w.clients, err = strconv.Atoi(text); err != nil || w.clients < 1 || w.clients > mostClients {
 		return fmt.Errorf("the number of clients is a whole number from 1 to %d", mostClients)
@@ -145,6 +146,20 @@ func streams(s *script) string {
 	}
 	s.send("stream", s.streamed(), prompts...)
 	return describe("%d streams of %d tokens at once, on unrelated prompts of %d", s.clients, s.streamed(), size)
+}
+
+// greedyStreams is where a draft head shows: sampled at a high temperature, no token can be guessed.
+func greedyStreams(s *script) string {
+	size, reply := s.scaled(250), 2*s.streamed()
+	var prompts [][]message
+	var timed step
+	for range s.clients {
+		prompt := s.ask(s.system(size), question)
+		prompts, timed.requests = append(prompts, prompt), append(timed.requests, request{role: "stream", messages: prompt, reply: reply, greedy: true})
+	}
+	s.send(setUp, 1, prompts...)
+	s.steps = append(s.steps, timed)
+	return describe("greedy replies of %d tokens, %d at once, on cached prompts of %d", reply, s.clients, size)
 }
 
 func idleConversations(s *script) string {

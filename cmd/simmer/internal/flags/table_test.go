@@ -186,15 +186,16 @@ func TestWhichDraftsTheFlagsAskFor(t *testing.T) {
 		"":                                    {true, false},
 		"-md d.gguf":                          {true, true},
 		"-md d.gguf --spec-type draft-simple": {false, true},
-		"-md d.gguf --spec-type draft-mtp":    {true, false},
+		"-md d.gguf --spec-type draft-mtp":    {true, true},
 		"-md d.gguf --spec-default --spec-type none": {false, false},
 		"--spec-type none --spec-type ngram-mod":     {true, false},
-		"-md d.gguf --spec-type draft-dflash":        {true, false},
+		"-md d.gguf --spec-type draft-dflash":        {true, true},
+		"-md d.gguf --spec-type draft-dspark":        {true, false},
 		"-md d.gguf --draft-max 0":                   {false, false},
 	} {
 		c, err := parse(line, nil)
 		require.NoError(t, err)
-		require.Equal(t, want, [2]bool{c.Draft.UsesNGrams(), c.Draft.UsesModel()}, line)
+		require.Equal(t, want, [2]bool{c.Draft.UsesNGrams(), c.Draft.UsesFile()}, line)
 	}
 }
 

@@ -12,9 +12,9 @@ import (
 )
 
 // openEngine loads the weights and makes their pool, with room left for the projector, if there is one.
-func openEngine(c *flags.Config, path, projector string) (*llama.Model, *llama.Context, error) {
-	weights, context, limits := c.Weights, c.Context, fitLimits(c)
-	context.Embeddings = c.Serving.Embedding.Enabled
+func openEngine(c *flags.Config, path, projector string, drafts draftFiles) (*llama.Model, *llama.Context, error) {
+	weights, context := drafts.engineOptions(c)
+	limits := fitLimits(c)
 	// First, so that the engine describes its devices before the model takes their memory.
 	limits.RAM = machineRAM()
 	limits.Grow, limits.Exclusive = true, !c.SharesDevices
@@ -43,6 +43,7 @@ func openEngine(c *flags.Config, path, projector string) (*llama.Model, *llama.C
 	if !pool.Shape().EncoderOnly {
 		slog.Info("pool: " + pool.Placement())
 		slog.Info("the architecture " + pool.Caching())
+		drafts.log()
 	}
 	return model, pool, nil
 }

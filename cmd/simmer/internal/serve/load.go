@@ -46,8 +46,12 @@ func load(ctx context.Context, c *flags.Config) (_ *loaded, err error) {
 	// A file that is no model fails at once, and its message then stands alone.
 	defer time.AfterFunc(time.Second, announceEngine).Stop()
 
+	drafters, err := findDrafts(ctx, c, found)
+	if err != nil {
+		return nil, err
+	}
 	// The draft model comes first, so that --fit sees the memory that it takes.
-	draftModel, err := loadDraftModel(ctx, c, m)
+	draftModel, err := loadDraftModel(c, m, drafters.model)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +59,7 @@ func load(ctx context.Context, c *flags.Config) (_ *loaded, err error) {
 	if openErr == nil {
 		m.releases = append(m.releases, files.Close)
 	}
-	model, pool, err := openEngine(c, m.Path, projector)
+	model, pool, err := openEngine(c, m.Path, projector, drafters)
 	if err != nil {
 		return nil, err
 	}

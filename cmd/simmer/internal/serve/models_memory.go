@@ -30,7 +30,8 @@ func fitsOnDevices(ctx context.Context, c *flags.Config) bool {
 	}
 	limits := llama.FitOptions{Margins: []int64{c.Models.MemoryMargin}, LeastContext: c.Fit.LeastContext}
 	limits.Projector, limits.ProjectorOptions = files.Projector, c.ProjectorOptions()
-	weights, pool := c.Weights, c.Context
+	drafts, _ := findDrafts(ctx, c, files) // loading will say what is wrong with them
+	weights, pool := drafts.engineOptions(c)
 	weights.GPULayers = -1 // so that Fit says how many fit
 	if _, err := llama.Fit(files.Model, &weights, &pool, limits); err != nil {
 		return false
