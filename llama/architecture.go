@@ -23,6 +23,8 @@ type architecture struct {
 	doubtfulWindow bool
 	// mtp means that the engine can run one NextN layer of the model as a draft head, and mtpStack the first of several.
 	mtp, mtpStack bool
+	// mtpNeeds are tensors that the engine loads such a layer without, and then ends the process for.
+	mtpNeeds []string
 	// mtpCropped means that such a head has a hidden state only for the tokens that have logits.
 	mtpCropped bool
 	// layerInputs means that the engine gives out the input of each layer, and lastLayerOutput also what leaves the last.
@@ -43,10 +45,16 @@ var knownArchitectures = sync.OnceValue(func() map[string]architecture {
 			continue
 		}
 		has := func(trait string) bool { return slices.Contains(words[1:], trait) }
+		var needs []string
+		for _, word := range words {
+			if list, isNeeds := strings.CutPrefix(word, "mtp-needs="); isNeeds {
+				needs = strings.Split(list, ",")
+			}
+		}
 		known[words[0]] = architecture{
 			name: words[0], encoder: has("encoder"), wholeState: has("whole") || has("separate"), separateBuffers: has("separate"),
 			allOutputs: has("all-outputs"), doubtfulWindow: has("doubtful-window"), reason: strings.TrimSpace(reason),
-			mtp: has("mtp"), mtpStack: has("mtp-stack"), mtpCropped: has("mtp-cropped"),
+			mtp: has("mtp"), mtpStack: has("mtp-stack"), mtpNeeds: needs, mtpCropped: has("mtp-cropped"),
 			layerInputs: has("layer-inputs"), lastLayerOutput: has("last-layer-output"),
 		}
 	}

@@ -26,6 +26,8 @@ type FitOptions struct {
 	// Grow spends free memory on sequences for idle conversations. With Exclusive, no other model is to share
 	// the GPUs, so theirs also goes to cells and slots.
 	Grow, Exclusive bool
+	// SpareRollback is the ContextOptions.Rollback that Grow sets if that takes no sequence's room.
+	SpareRollback int
 }
 
 // Fit changes the options that are unset, if the model would not fit in memory otherwise or leaves much free, and lists
@@ -251,7 +253,9 @@ func (m *Model) measurePool(o ContextOptions, size int) (pool poolBytes, err err
 	}
 	defer C.llama_free(head)
 	added, err := m.readSizes(head, o, log)
-	return poolBytes{pool.state + added.state, pool.work + added.work}, err
+	// The model's graph keeps a batch's features for the head.
+	features := int64(o.BatchSize) * int64(m.head.rowWidth()) * C.sizeof_float
+	return poolBytes{pool.state + added.state, pool.work + added.work + features}, err
 }
 
 // readSizes takes the log of a context's making.

@@ -118,6 +118,14 @@ func (h *Head) restartBlind(seq, pos int) {
 	clear(b.rows)
 }
 
+// moveTo has a backlog end at pos. It is behind where state has come without a batch, as from the cache.
+func (h *Head) moveTo(seq, pos int) {
+	if h.backlogs[seq].end() != pos {
+		h.catchUp(seq)
+		h.restartBlind(seq, pos)
+	}
+}
+
 func (h *Head) lastRow(b *backlog) []float32 { return b.rows[len(b.tokens)*h.rowWidth():] }
 
 // observe takes in the features of the spans that the model has just decoded.
@@ -136,11 +144,8 @@ func (h *Head) observe(spans []Span) {
 	entry := 0
 	for _, span := range spans {
 		b := &h.backlogs[span.Seq]
-		if b.end() != span.Pos || len(b.tokens) >= longestBacklog {
+		if h.moveTo(span.Seq, span.Pos); len(b.tokens) >= longestBacklog {
 			h.catchUp(span.Seq)
-		}
-		if b.end() != span.Pos {
-			h.restartBlind(span.Seq, span.Pos)
 		}
 		b.tokens = append(append(b.tokens, span.Tokens...), span.Draft...)
 		b.rows = slices.Grow(b.rows, span.size()*h.rowWidth())

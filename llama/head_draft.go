@@ -32,9 +32,8 @@ func (h *Head) Draft(drafts []HeadDraft, length int) error {
 	}
 	unread := 0
 	for _, d := range drafts {
-		if b := &h.backlogs[d.Seq]; b.end() != d.Pos {
-			return fmt.Errorf("the head is at position %d of sequence %d, not %d", b.end(), d.Seq, d.Pos)
-		} else if unread += len(b.tokens); unread+len(drafts) > DraftBatchSize || h.hasGap(d.Seq) {
+		h.moveTo(d.Seq, d.Pos)
+		if unread += len(h.backlogs[d.Seq].tokens); unread+len(drafts) > DraftBatchSize || h.hasGap(d.Seq) {
 			h.catchUp(d.Seq)
 		}
 	}

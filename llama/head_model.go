@@ -40,7 +40,8 @@ const lastHidden = -1
 
 func (h *headModel) rowWidth() int { return len(h.layers) * h.layerWidth }
 
-func (m *Model) openHead(o HeadOptions, dryRun bool) (h *headModel, err error) {
+// openHead takes the model's own files. It returns what it has opened even with an error.
+func (m *Model) openHead(o HeadOptions, files []string, dryRun bool) (h *headModel, err error) {
 	h = &headModel{options: o, weights: m}
 	if o.Path != "" {
 		o.Weights.withNextN = o.Kind == MTP
@@ -50,11 +51,16 @@ func (m *Model) openHead(o HeadOptions, dryRun bool) (h *headModel, err error) {
 		if h.sample, err = sampleFile(o.Path); err != nil {
 			return h, err
 		}
+		files = o.Weights.Files(o.Path)
+	}
+	tensors, err := tensorSizes(files, &m.arrays)
+	if err != nil {
+		return h, err
 	}
 	if o.Kind == MTP {
-		err = h.readLastHidden(m)
+		err = h.readLastHidden(m, tensors)
 	} else {
-		err = h.readLayerInputs(m)
+		err = cmp.Or(h.readLayerInputs(m), h.checkBorrowed(m, tensors))
 	}
 	if err != nil && !errors.Is(err, ErrHeadNotRun) {
 		err = unfitHead(err)
@@ -66,7 +72,7 @@ func unfitHead(cause error) error {
 	return fmt.Errorf("the draft head does not fit the model: %w", cause)
 }
 
-func (h *headModel) readLastHidden(m *Model) error {
+func (h *headModel) readLastHidden(m *Model, tensors map[string]int64) error {
 	own, a := h.weights, knownArchitectures()[h.weights.architectureName()]
 	h.layers, h.layerWidth = []int{lastHidden}, int(C.llama_model_n_embd_out(own.c))
 	switch layers, width := C.llama_model_n_layer_nextn(own.c), int(C.llama_model_n_embd_out(m.c)); {
@@ -79,13 +85,18 @@ func (h *headModel) readLastHidden(m *Model) error {
 	case !a.mtp || layers > 1 && !a.mtpStack:
 		return fmt.Errorf("%w: the engine does not draft with the NextN layers of %s", ErrHeadNotRun, own.architectureName())
 	}
+	for _, name := range append([]string{"nextn.eh_proj", "nextn.enorm", "nextn.hnorm"}, a.mtpNeeds...) {
+		if tensors[fmt.Sprintf("blk.%d.%s.weight", C.llama_model_n_layer(own.c), name)] == 0 {
+			return fmt.Errorf("%w: the engine does not draft with a NextN layer that has no %s", ErrHeadNotRun, name)
+		}
+	}
 	return nil
 }
 
 func (h *headModel) readLayerInputs(m *Model) error {
 	own, a, kind := h.weights, knownArchitectures()[m.architectureName()], h.options.Kind
-	ownWidth, width, layers := int(C.llama_model_n_embd(own.c)), int(C.llama_model_n_embd(m.c)), int(C.llama_model_n_layer(m.c))
-	h.layerWidth = int(own.number("target_hidden_size", float64(ownWidth)))
+	width, layers := int(C.llama_model_n_embd(m.c)), int(C.llama_model_n_layer(m.c))
+	h.layerWidth = int(own.number("target_hidden_size", float64(C.llama_model_n_embd(own.c))))
 	switch {
 	case own.architectureName() != string(kind):
 		return fmt.Errorf("it is %s, not %s", own.architectureName(), kind)
@@ -111,18 +122,17 @@ func (h *headModel) readLayerInputs(m *Model) error {
 	if len(h.layers) == 0 {
 		return errors.New("it reads no layer")
 	}
-	return h.checkBorrowed(m, ownWidth == width)
+	return nil
 }
 
 // checkBorrowed is about the token embeddings and output weights, which a head without its own takes from the model.
-func (h *headModel) checkBorrowed(m *Model, isAsWide bool) error {
-	tensors, err := tensorSizes(h.options.Weights.Files(h.options.Path), &h.weights.arrays)
-	if err != nil || tensors["token_embd.weight"] > 0 && tensors["output.weight"] > 0 {
-		return err
+func (h *headModel) checkBorrowed(m *Model, tensors map[string]int64) error {
+	if tensors["token_embd.weight"] > 0 && tensors["output.weight"] > 0 {
+		return nil
 	}
 	own, tokens := C.llama_vocab_n_tokens(C.llama_model_get_vocab(h.weights.c)), C.llama_vocab_n_tokens(C.llama_model_get_vocab(m.c))
 	switch {
-	case !isAsWide:
+	case C.llama_model_n_embd(h.weights.c) != C.llama_model_n_embd(m.c):
 		return errors.New("it borrows the model's embeddings, which are of another width")
 	case own != tokens:
 		return fmt.Errorf("its vocabulary has %d tokens, and the model's %d", own, tokens)
@@ -152,7 +162,7 @@ func (h *headModel) leaveRoom(m *Model, room []int64) {
 	}
 }
 
-// contextOptions are those of the head's pool, given the model's. It has a cell for each of the model's, and keeps whole windows, so it can be cut anywhere.
+// contextOptions are those of the head's pool, given the model's. It has a cell for each of the model's, in window layers too.
 func (h *headModel) contextOptions(target *C.struct_llama_context, o ContextOptions) ContextOptions {
 	own := h.options.Context
 	batchSize := o.BatchSize

@@ -1,6 +1,9 @@
 package llama
 
 import (
+	"bytes"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -155,6 +158,7 @@ func TestAHeadsCellsMoveWithAChunk(t *testing.T) {
 	require.NoError(t, b.Park(0, 10, []Chunk{{From: 60, To: 600, At: 10}}))
 	b.Unpark(0, 550)
 	b.tokens = b.tokens[:550]
+	require.NoError(t, b.head.Draft([]HeadDraft{{Pos: 550, Last: 300}}, 1), "a shifted reply goes on with a draft")
 	require.Greater(t, b.reply(0), headIsRight)
 }
 
@@ -175,6 +179,19 @@ func TestAHeadThatDoesNotFitIsNamed(t *testing.T) {
 	for _, options := range []ContextOptions{{WholeState: true}, {Embeddings: true}} {
 		require.ErrorIs(t, CheckHead(testkit.Model(t, "mtp-dense"), withHead(t, MTP, ""), options), ErrHeadNotRun)
 	}
+}
+
+func TestANextNLayerThatWouldEndTheProcessIsNotRun(t *testing.T) {
+	file, err := os.ReadFile(testkit.Model(t, "mtp-swa"))
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "model.gguf")
+	require.NoError(t, os.WriteFile(path, bytes.Replace(file, []byte("blk.8.ffn_gate.weight"), []byte("blk.8.ffn_gone.weight"), 1), 0o600))
+	m, _, err := open(testkit.Model(t, "mtp-swa"), withHead(t, MTP, ""), true)
+	require.NoError(t, err)
+	defer m.Close()
+	_, err = m.openHead(HeadOptions{Kind: MTP}, []string{path}, true)
+	require.ErrorIs(t, err, ErrHeadNotRun)
+	require.ErrorContains(t, err, "has no ffn_gate")
 }
 
 func TestAHeaderShowsItsHead(t *testing.T) {

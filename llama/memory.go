@@ -168,6 +168,9 @@ func (c *Context) Checkpoint(seq, n int, allocate Allocator) ([]byte, error) {
 	if c.shape.Window == 0 {
 		return getState(c.c, seq, c.checkpointPart(), allocate)
 	}
+	if err := c.completeRollback(seq); err != nil {
+		return nil, err
+	}
 	defer c.Clear(c.scratch())
 	c.share(seq, c.scratch(), max(0, n-c.shape.Window), n)
 	return getState(c.c, c.scratch(), partialState, allocate)

@@ -15,8 +15,8 @@ type rollbackBench struct {
 	held [3][]Token
 }
 
-func newRollbackBench(t *testing.T) *rollbackBench {
-	b := &rollbackBench{bench: benchWith(t, "hybrid", ModelOptions{}, ContextOptions{Size: 2048, Rollback: 3, KeyType: "f32", ValueType: "f32", FlashAttention: "off"})}
+func newRollbackBench(t *testing.T, overrides ...string) *rollbackBench {
+	b := &rollbackBench{bench: benchWith(t, "hybrid", overriding(overrides...), ContextOptions{Size: 2048, Rollback: 3, KeyType: "f32", ValueType: "f32", FlashAttention: "off"})}
 	require.Equal(t, 3, b.shape.Rollback)
 	for seq := range b.held {
 		b.Clear(seq)
@@ -54,7 +54,16 @@ func (b *rollbackBench) requireCold(seq int) {
 }
 
 func TestRollbacksInAnyOrderLeaveTheStateOfAColdRun(t *testing.T) {
-	b, random := newRollbackBench(t), testkit.Rand(5)
+	t.Run("recurrent", func(t *testing.T) { newRollbackBench(t).runAtRandom() })
+	t.Run("recurrent with a window", func(t *testing.T) {
+		b := newRollbackBench(t, "lfm2.attention.sliding_window=int:32")
+		require.Equal(t, 32, b.shape.Window)
+		b.runAtRandom()
+	})
+}
+
+func (b *rollbackBench) runAtRandom() {
+	t, random := b.t, testkit.Rand(5)
 	for round := range uint64(150) {
 		seq, other := random.IntN(3), random.IntN(3)
 		switch length := 1 + random.IntN(3); random.IntN(8) {

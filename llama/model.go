@@ -76,7 +76,7 @@ func open(path string, options ModelOptions, dryRun bool) (m *Model, log string,
 	if err = checkGenerates(m.c); err != nil {
 		err = fmt.Errorf("cannot serve %s: %w", path, err)
 	} else if options.Head != nil {
-		m.head, err = m.openHead(*options.Head, dryRun)
+		m.head, err = m.openHead(*options.Head, options.Files(path), dryRun)
 	}
 	if err != nil {
 		m.Close()

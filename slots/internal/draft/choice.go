@@ -75,9 +75,9 @@ func newChooser(shape llama.Shape, onGPU bool) chooser {
 
 // choose has foresee fill in the streams' outlooks, and leaves them as its choice saw them.
 func (c *chooser) choose(streams []*stream, longest int, foresee func(longest int, hope bool)) choice {
-	jobs, repeatable := 0, true
+	jobs := 0
 	for _, s := range streams {
-		jobs, repeatable = jobs+s.Job, repeatable && s.Repeatable
+		jobs += s.Job
 	}
 	if jobs != c.jobs || c.sincePlain >= plainPeriod && c.plain[1] > 0 {
 		c.jobs, c.plain = jobs, [2]float64{}
@@ -86,7 +86,8 @@ func (c *chooser) choose(streams []*stream, longest int, foresee func(longest in
 	if c.shape.Recurrent && len(streams) > 1 {
 		longest = min(longest, c.shape.Rollback)
 	}
-	if repeatable {
+	// Beside others, how a reply rounds depends on when they arrive anyway.
+	if len(streams) == 1 && streams[0].Repeatable {
 		foresee(longest, false)
 		return c.best(streams, longest, assumed)
 	}

@@ -18,6 +18,8 @@ type draftFiles struct {
 	// head is nil, and model empty, if there is none.
 	head  *llama.HeadOptions
 	model string
+	// headIsOptional means that nobody asked for the head, so it must not keep the model from starting.
+	headIsOptional bool
 	// headLeftOut is why a head that was found or asked for is not used.
 	headLeftOut error
 }
@@ -37,8 +39,8 @@ func findDrafts(ctx context.Context, c *flags.Config, served hub.Files) (d draft
 		weights, pool := d.engineOptions(c)
 		err = llama.CheckHead(served.Model, weights, pool)
 	}
-	// A head that nobody asked for must not keep a model from starting.
-	if err != nil && (errors.Is(err, llama.ErrHeadNotRun) || !isNamed && !c.Draft.AsksForHead()) {
+	d.headIsOptional = !isNamed && !c.Draft.AsksForHead()
+	if err != nil && (errors.Is(err, llama.ErrHeadNotRun) || d.headIsOptional) {
 		d.head, d.headLeftOut, err = nil, err, nil
 	}
 	return d, err
@@ -105,18 +107,21 @@ func (d draftFiles) engineOptions(c *flags.Config) (llama.ModelOptions, llama.Co
 	return weights, pool
 }
 
-// rollback is short, since each token of it multiplies the memory of recurrent state.
+// usualRollback is short, since each token of it multiplies the memory of recurrent state.
+const usualRollback = 3
+
+// rollback is 0 where only the conversation drafts, which gains too little to be worth any conversation's room.
 func (d draftFiles) rollback(c *flags.Config) int {
-	const usual, forBlocks, most = 3, 7, 15
-	switch limit := c.Draft.MaxTokens; {
-	case d.head == nil && d.model == "" && !c.Draft.UsesNGrams():
+	const forBlocks, most = 7, 15
+	switch {
+	case d.head == nil && d.model == "":
 		return 0
-	case limit > 0 && (d.head != nil || limit < usual):
-		return min(limit, most)
+	case c.Draft.MaxTokens > 0:
+		return min(c.Draft.MaxTokens, most)
 	case d.head != nil && d.head.Kind == llama.DFlash:
 		return forBlocks
 	}
-	return usual
+	return usualRollback
 }
 
 func (d draftFiles) log() {

@@ -18,6 +18,9 @@ func openEngine(c *flags.Config, path, projector string, drafts draftFiles) (*ll
 	// First, so that the engine describes its devices before the model takes their memory.
 	limits.RAM = machineRAM()
 	limits.Grow, limits.Exclusive = true, !c.SharesDevices
+	if c.Draft.UsesNGrams() {
+		limits.SpareRollback = usualRollback
+	}
 	limits.Projector, limits.ProjectorOptions = projector, c.ProjectorOptions()
 	var fitErr error
 	if !c.NoFit {
@@ -26,13 +29,12 @@ func openEngine(c *flags.Config, path, projector string, drafts draftFiles) (*ll
 			slog.Info("for the memory that is free, --fit chose " + strings.Join(changes, " "))
 		}
 	}
-	model, err := llama.Load(path, weights)
-	if err != nil {
-		return nil, nil, err
+	model, pool, err := loadEngine(path, weights, context)
+	if err != nil && drafts.head != nil && drafts.headIsOptional {
+		drafts.head, drafts.headLeftOut = nil, err
+		return openEngine(c, path, projector, drafts)
 	}
-	pool, err := model.NewContext(context)
 	if err != nil {
-		model.Close()
 		return nil, nil, err
 	}
 	// Only now, since a file that cannot be loaded cannot be fitted either, and one message says that better.
@@ -44,6 +46,19 @@ func openEngine(c *flags.Config, path, projector string, drafts draftFiles) (*ll
 		slog.Info("pool: " + pool.Placement())
 		slog.Info("the architecture " + pool.Caching())
 		drafts.log()
+	}
+	return model, pool, nil
+}
+
+func loadEngine(path string, weights llama.ModelOptions, context llama.ContextOptions) (*llama.Model, *llama.Context, error) {
+	model, err := llama.Load(path, weights)
+	if err != nil {
+		return nil, nil, err
+	}
+	pool, err := model.NewContext(context)
+	if err != nil {
+		model.Close()
+		return nil, nil, err
 	}
 	return model, pool, nil
 }
