@@ -48,7 +48,7 @@ func TestEachKindOfHeadKeepsGreedyOutput(t *testing.T) {
 }
 
 func TestAHitKeepsTheShareOfDrafts(t *testing.T) {
-	server := startSimmer(t, "mtp-hybrid", "-c", "3584", "-np", "4", "-t", "1")
+	server := startSimmer(t, "mtp-hybrid", "-c", "3584", "-np", "4", "-t", "1", "--spec-draft-n-min", "2", "--spec-draft-n-max", "2")
 	round := func(stage string, firstSeed uint64, ending int32, isCached bool) (share float64) {
 		replies := make([]gjson.Result, 4)
 		var running sync.WaitGroup
@@ -64,13 +64,13 @@ func TestAHitKeepsTheShareOfDrafts(t *testing.T) {
 		assert.Greater(t, share, 0.35, stage)
 		return share
 	}
-	round("cold", 1, 300, false)
-	round("after a fork", 1, 301, true)
+	cold := round("cold", 1, 300, false)
+	require.InDelta(t, cold, round("after a fork", 1, 301, true), 0.1)
 	round("on other prompts", 11, 300, false)
-	round("after an eviction", 1, 302, true)
+	require.InDelta(t, cold, round("after an eviction", 1, 302, true), 0.1)
 	require.Positive(t, server.Metric(`simmer_cached_tokens_total{tier="ram"}`))
 	server = server.restart(syscall.SIGTERM)
-	round("after a restart", 1, 303, true)
+	require.InDelta(t, cold, round("after a restart", 1, 303, true), 0.1)
 	require.Positive(t, server.Metric(`simmer_cached_tokens_total{tier="disk"}`))
 }
 

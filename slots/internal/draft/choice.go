@@ -54,6 +54,8 @@ type chooser struct {
 	now   func() time.Time
 	// usualCost is that of one more token in a batch of one, in steps.
 	usualCost float64
+	// fixed, if it has a length, is taken whatever it costs.
+	fixed     choice
 	verifying costTable
 	guessing  [plan.DraftSources]costTable
 
@@ -85,6 +87,13 @@ func (c *chooser) choose(streams []*stream, longest int, foresee func(longest in
 	longest = min(longest, llama.DraftBatchSize/len(streams)-1)
 	if c.shape.Recurrent && len(streams) > 1 {
 		longest = min(longest, c.shape.Rollback)
+	}
+	if c.fixed.length > 0 {
+		foresee(longest, false)
+		fixed := c.fixed
+		fixed.length = min(fixed.length, longest)
+		fixed.expect(streams)
+		return fixed
 	}
 	// Beside others, how a reply rounds depends on when they arrive anyway.
 	if len(streams) == 1 && streams[0].Repeatable {
@@ -178,6 +187,8 @@ func estimate(table *costTable, streams, length int, b belief, usual float64) fl
 	switch nearest := table.nearest(streams, length); {
 	case b == assumed || nearest == nil && b == measured:
 		return usual
+	case b == measured && nearest.count == 1:
+		return min(nearest.typical, usual) // a first try also pays for the engine's new graph
 	case b == measured:
 		return nearest.typical
 	case nearest == nil:

@@ -21,7 +21,7 @@ type Options struct {
 	Model *llama.Drafter
 	// MaxTokens limits one draft. The default is 63 for n-grams, 16 for the model and the head's own limit.
 	MaxTokens int
-	// MinModelTokens is the shortest draft of the model or the head that is worth verifying.
+	// MinModelTokens is the shortest draft of the model or the head that is worth verifying. If it is MaxTokens, they always draft.
 	MinModelTokens int
 	// CachedOnly spares requests with NoCache, so that they round the same way each time.
 	CachedOnly bool
@@ -90,6 +90,11 @@ func New(options Options, shape llama.Shape, log *slog.Logger) *Drafter {
 	if options.Model != nil {
 		d.model = &modelSource{model: options.Model, log: log, learner: newLearner(plan.FromModel, options, options.longest(16)), slots: make([]modelSlot, shape.Slots)}
 		d.sources[plan.FromModel] = d.model
+	}
+	for _, helper := range []plan.DraftSource{plan.FromModel, plan.FromHead} {
+		if d.sources[helper] != nil && options.MinModelTokens == options.MaxTokens {
+			d.chooser.fixed = choice{length: options.MaxTokens, helper: helper}
+		}
 	}
 	return d
 }
