@@ -26,8 +26,6 @@ type FitOptions struct {
 	// Grow spends free memory on sequences for idle conversations. With Exclusive, no other model is to share
 	// the GPUs, so theirs also goes to cells and slots.
 	Grow, Exclusive bool
-	// SpareRollback is the ContextOptions.Rollback that Grow sets if that takes no sequence's room.
-	SpareRollback int
 }
 
 // Fit changes the options that are unset, if the model would not fit in memory otherwise or leaves much free, and lists

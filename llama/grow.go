@@ -84,13 +84,7 @@ func (m *Model) grow(f fitProblem, p placement, o *ContextOptions, limits FitOpt
 	} else if len(m.gpus) == 0 {
 		f.room = []int64{min(f.room[0], g.measure(p.context, g.slots).total()+limits.RAM/4)}
 	}
-	given.Rollback = cmp.Or(o.Rollback, limits.SpareRollback)
 	cells, slots, sequences := f.grow(p, g)
-	if given.Rollback != o.Rollback && (sequences < mostSequences || g.slots >= mostSequences) {
-		given.Rollback = o.Rollback
-		cells, slots, sequences = f.grow(p, g)
-	}
-	o.Rollback = given.Rollback
 	if err != nil {
 		return nil, err
 	}

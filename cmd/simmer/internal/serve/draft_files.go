@@ -107,21 +107,19 @@ func (d draftFiles) engineOptions(c *flags.Config) (llama.ModelOptions, llama.Co
 	return weights, pool
 }
 
-// usualRollback is short, since each token of it multiplies the memory of recurrent state.
-const usualRollback = 3
-
-// rollback is 0 where only the conversation drafts, which gains too little to be worth any conversation's room.
+// rollback is short, since each token of it multiplies the memory of recurrent state. It also has the engine cut mixed batches
+// into more passes, which costs more than drafts from the conversation alone are likely to gain, so those must ask for it.
 func (d draftFiles) rollback(c *flags.Config) int {
-	const forBlocks, most = 7, 15
+	const usual, forBlocks, most = 3, 7, 15
 	switch {
-	case d.head == nil && d.model == "":
+	case d.head == nil && d.model == "" && (!c.Draft.UsesNGrams() || c.Draft.Types == nil):
 		return 0
 	case c.Draft.MaxTokens > 0:
 		return min(c.Draft.MaxTokens, most)
 	case d.head != nil && d.head.Kind == llama.DFlash:
 		return forBlocks
 	}
-	return usualRollback
+	return usual
 }
 
 func (d draftFiles) log() {

@@ -18,9 +18,6 @@ func openEngine(c *flags.Config, path, projector string, drafts draftFiles) (*ll
 	// First, so that the engine describes its devices before the model takes their memory.
 	limits.RAM = machineRAM()
 	limits.Grow, limits.Exclusive = true, !c.SharesDevices
-	if c.Draft.UsesNGrams() {
-		limits.SpareRollback = usualRollback
-	}
 	limits.Projector, limits.ProjectorOptions = projector, c.ProjectorOptions()
 	var fitErr error
 	if !c.NoFit {
