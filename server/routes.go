@@ -126,7 +126,7 @@ func (s *Server) handler(route route) http.HandlerFunc {
 func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err error) {
 	defer fault.Recover(&err)
 	key, accepted := s.authenticate(r)
-	r = r.WithContext(s.withTenant(r, key))
+	r = r.WithContext(tenant.WithPerson(s.withTenant(r, key), tenant.Person{IsAdmin: accepted}))
 	if !accepted && !route.public {
 		return errInvalidKey
 	}
