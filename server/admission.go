@@ -1,11 +1,13 @@
 package server
 
 import (
+	"fmt"
 	"net/http"
 	"sync/atomic"
 
 	"simmer/server/internal/fault"
 	"simmer/server/internal/inflight"
+	"simmer/server/internal/tenant"
 	"simmer/server/internal/wire"
 )
 
@@ -24,8 +26,17 @@ func (a *admission) admit(r *http.Request, reply *wire.Reply, queues bool) (_ *h
 	if r.ContentLength > wire.MaxBodyBytes {
 		return nil, nil, wire.ErrBodyTooLarge
 	}
+	person := tenant.PersonOf(r.Context())
+	// This comes first, so that one person's excess takes no place in the queue.
+	if queues && !person.Account.Begin(r.Context(), person.MaxRequests) {
+		return nil, nil, &wire.Error{
+			Status:  http.StatusTooManyRequests,
+			Message: fmt.Sprintf("this key has reached its limit of requests at once, which is %d: try again when one has ended", person.MaxRequests),
+		}
+	}
 	if queues && a.requests.Add(1) > a.maxRequests {
 		a.requests.Add(-1)
+		person.Account.End()
 		return nil, nil, fault.Overloaded("the queue is full, with %d requests in flight (--max-requests)", a.maxRequests)
 	}
 	ctx, claim := a.budget.Open(r.Context())
@@ -38,6 +49,7 @@ func (a *admission) admit(r *http.Request, reply *wire.Reply, queues bool) (_ *h
 		}
 		if queues {
 			a.requests.Add(-1)
+			person.Account.End()
 		}
 	}, nil
 }

@@ -101,8 +101,11 @@ func (c *catalog) choose(r *http.Request) (*served, error) {
 	return nil, unknownModel{fault.Invalid("model '%.200s' not found: the models are %s", name, strings.Join(known, ", "))}
 }
 
-// permitLoad refuses a request whose model is not loaded, and may not be loaded for it.
+// permitLoad refuses a request whose key may not use the model, or whose model is not loaded and may not be loaded for it.
 func (s *Server) permitLoad(c *catalog, m *served, r *http.Request) error {
+	if err := permitModel(m, r); err != nil {
+		return err
+	}
 	autoload, err := strconv.ParseBool(r.URL.Query().Get("autoload"))
 	if err != nil {
 		autoload = !s.options.NoAutoload

@@ -19,7 +19,7 @@ var errForeignPage = forbidden("a page on another origin may not use this route"
 
 // guardName refuses a request without a key under a name that may be a stranger's. What it asks for completes the message.
 func (s *Server) guardName(r *http.Request, what string) error {
-	if name := hostName(r); len(s.options.APIKeys) == 0 && !s.ownsName(name) {
+	if name := hostName(r); !s.options.HasKeys() && !s.ownsName(name) {
 		return forbidden("without --api-key, %s under the name %q only if --allowed-hosts lists it", what, name)
 	}
 	return nil
@@ -34,7 +34,7 @@ func (s *Server) guardPrivate(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		switch {
-		case len(s.options.APIKeys) > 0 || !sameOriginOnly(r.URL.Path):
+		case s.options.HasKeys() || !sameOriginOnly(r.URL.Path):
 		case forgery.Check(r) != nil:
 			err = errForeignPage
 		case showsText.MatchString(r.URL.Path):
@@ -48,12 +48,15 @@ func (s *Server) guardPrivate(next http.Handler) http.HandlerFunc {
 	}
 }
 
-// guardLibrary keeps web pages elsewhere from changing the models or the downloads of a server without keys.
+// guardLibrary keeps all but admins from changing the models or the downloads, and on a server without keys web pages elsewhere.
 func (s *Server) guardLibrary(r *http.Request) error {
+	if s.options.HasKeys() {
+		return s.guardAdmin(r)
+	}
 	// The check passes any GET, and a reload is one.
 	unsafe := *r
 	unsafe.Method = http.MethodPost
-	if len(s.options.APIKeys) == 0 && (http.NewCrossOriginProtection().Check(&unsafe) != nil || isEmbedded(r)) {
+	if http.NewCrossOriginProtection().Check(&unsafe) != nil || isEmbedded(r) {
 		return errForeignPage
 	}
 	return s.guardName(r, "models are managed")
@@ -61,7 +64,7 @@ func (s *Server) guardLibrary(r *http.Request) error {
 
 // guardControls is guardLibrary for what changes no file: which models are loaded, and the scales of adapters.
 func (s *Server) guardControls(r *http.Request) error {
-	if s.isListed(r) {
+	if !s.options.HasKeys() && s.isListed(r) {
 		return s.guardName(r, "models are managed")
 	}
 	return s.guardLibrary(r)

@@ -42,6 +42,7 @@ func (s *Server) routeTable() []route {
 	return slices.Concat(s.switchedOffRoutes(), s.vertexRoutes(), s.modelRoutes(), generationRoutes(s.responses), embeddingRoutes(), s.stateRoutes(), s.streamRoutes(), s.uiRoutes(), []route{
 		{method: "GET", paths: []string{"/cache"}, handle: page.Serve, errors: wire.LlamaError, public: true},
 		{method: "GET", paths: []string{"/cache/requests"}, handle: s.serveExplanations, errors: wire.LlamaError},
+		{method: "GET", paths: []string{"/cache/usage"}, handle: s.serveUsage, errors: wire.LlamaError, guard: s.guardTotals},
 		{method: "GET", paths: []string{"/cache/tiers"}, handle: s.serveTiers, errors: wire.LlamaError, guard: s.guardTotals},
 	})
 }
@@ -125,11 +126,12 @@ func (s *Server) handler(route route) http.HandlerFunc {
 
 func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err error) {
 	defer fault.Recover(&err)
-	key, accepted := s.authenticate(r)
-	r = r.WithContext(tenant.WithPerson(s.withTenant(r, key), tenant.Person{IsAdmin: accepted}))
-	if !accepted && !route.public {
-		return errInvalidKey
+	holder := s.authenticate(r)
+	r = s.identify(r, holder)
+	if holder == nil && !route.public {
+		return s.refuseKey(r)
 	}
+	defer func(r *http.Request) { countRefusal(r, err) }(r)
 	if route.guard != nil {
 		if err := route.guard(r); err != nil {
 			return err
@@ -163,7 +165,7 @@ func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err er
 	if err := s.permitLoad(c, m, r); err != nil {
 		return err
 	}
-	run := func(r *http.Request) error {
+	run := holder.untilRevoked(func(r *http.Request) error {
 		return c.use(m, r, func() error {
 			claim := inflight.Of(r.Context())
 			if err := claim.BeginWork(r.Context()); err != nil {
@@ -172,7 +174,7 @@ func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err er
 			defer claim.EndWork()
 			return route.serve(m.current(), reply, r)
 		})
-	}
+	})
 	if route.resumable {
 		return s.streams.Run(tenant.Name(r.Context()), reply, r, run)
 	}

@@ -62,12 +62,12 @@ func health(_ *catalog, reply *wire.Reply, _ *http.Request) error {
 
 func (s *Server) listModels(c *catalog, reply *wire.Reply, r *http.Request) error {
 	if !c.byName {
-		return reply.JSON(native.Models([]native.Listing{c.models[0].listing()}, c.createdAt))
+		return reply.JSON(native.Models(permittedModels(r, c.models[0].listing()), c.createdAt))
 	}
 	if reload := r.URL.Query().Get("reload"); reload != "" && reload != "0" && reload != "false" {
 		// The list needs no key, but a reload may unload models.
-		if _, accepted := s.authenticate(r); !accepted {
-			return errInvalidKey
+		if s.authenticate(r) == nil {
+			return s.refuseKey(r)
 		}
 		if err := s.guardLibrary(r); err != nil {
 			return err
@@ -85,7 +85,7 @@ func (s *Server) listModels(c *catalog, reply *wire.Reply, r *http.Request) erro
 			listings = append(listings, listing)
 		}
 	}
-	listings = append(listings, downloads...)
+	listings = permittedModels(r, append(listings, downloads...)...)
 	s.hideSetup(r, listings...)
 	return reply.JSON(native.Models(listings, c.createdAt))
 }
@@ -95,7 +95,7 @@ var errCauseNeedsKey = errors.New("send an API key to see the cause")
 // hideSetup leaves out the flags and the causes of failures if the request lacks a key. They show the server's folders
 // and its templates' variables.
 func (s *Server) hideSetup(r *http.Request, listings ...native.Listing) {
-	if _, accepted := s.authenticate(r); accepted {
+	if s.authenticate(r) != nil {
 		return
 	}
 	for _, listing := range listings {

@@ -14,12 +14,15 @@ import (
 	"simmer/server/internal/inflight"
 	"simmer/server/internal/responses"
 	"simmer/server/internal/resume"
+	"simmer/server/internal/usage"
 )
 
 // Options are those of the server as a whole.
 type Options struct {
-	// APIKeys, if any, are required. Each has a cache of its own.
+	// APIKeys, if any, are required. Each has a cache of its own, and is an admin's.
 	APIKeys []string
+	// People have such keys too, with names and rights.
+	People []Person
 	// SharedCache makes all keys one tenant.
 	SharedCache bool
 	// AllowedHosts are public names under which a server without keys treats clients as its own, and not as guests.
@@ -52,6 +55,9 @@ type Server struct {
 	router       http.Handler
 	explanations explain.Log
 	admission    admission
+	keyring      atomic.Pointer[keyring]
+	refusedKeys  refusedKeys
+	usage        usage.Ledger
 	responses    *responses.API
 	metrics      *metrics
 	catalog      atomic.Pointer[catalog]
@@ -70,6 +76,8 @@ type Server struct {
 func New(options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.Default())
 	s := &Server{options: options, metrics: newMetrics(), streams: resume.New(), responses: responses.New()}
+	s.keyring.Store(&keyring{names: map[string]string{}})
+	s.SetKeys(options.APIKeys, options.People)
 	s.admission.maxRequests = int64(cmp.Or(options.MaxRequests, defaultMaxRequests))
 	s.admission.budget = inflight.NewBudget(inflight.DefaultLimits)
 	s.open, s.drain = context.WithCancel(context.Background())
@@ -108,11 +116,15 @@ func (s *Server) Wait() {
 // record counts a request, and logs it without any of its text.
 func (s *Server) record(e explain.Entry) {
 	s.metrics.count(e)
+	s.countCause(e)
 	fields := []any{"prompt", e.PromptTokens, "cached", e.CachedTokens,
 		"hit", fmt.Sprintf("%.1f%%", 100*float64(e.CachedTokens)/float64(e.PromptTokens)), "cause", e.Cause, "lost", e.LostTokens,
 		"tier", e.Tier, "first_token", fmt.Sprintf("%.3fs", e.FirstTokenSeconds), "generated", e.GeneratedTokens}
 	if s.catalog.Load().byName {
 		fields = append(fields, "model", e.Model)
+	}
+	if e.Person != "" {
+		fields = append(fields, "name", e.Person)
 	}
 	s.options.Log.Info("request", fields...)
 }

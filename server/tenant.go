@@ -19,7 +19,7 @@ import (
 // A key does not admit a page to that key's cache, since a proxy may add one to whatever the browser sends. It does make
 // the name irrelevant, since a site that borrows the server's address has no key.
 func (s *Server) withTenant(r *http.Request, key string) context.Context {
-	ctx, keyless := tenant.WithKey(r.Context(), key), len(s.options.APIKeys) == 0
+	ctx, keyless := tenant.WithKey(r.Context(), key), !s.options.HasKeys()
 	origin, isForeign := foreignOrigin(r)
 	name := hostName(r)
 	if !keyless || s.ownsName(name) {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json/jsontext"
 	"io"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"simmer/server/internal/fault"
+	"simmer/server/internal/tenant"
 	"simmer/server/internal/wire"
 )
 
@@ -50,7 +52,7 @@ func (s *Server) predictor() handler {
 		predictions := make([]jsontext.Value, len(q.Instances))
 		var size atomic.Int64
 		group, ctx := errgroup.WithContext(r.Context())
-		group.SetLimit(instancesAtOnce)
+		group.SetLimit(min(instancesAtOnce, cmp.Or(tenant.PersonOf(ctx).MaxRequests, instancesAtOnce)))
 		for i, instance := range q.Instances {
 			group.Go(func() error {
 				predictions[i] = s.predict(paths, instance, r.Clone(ctx))

@@ -21,6 +21,8 @@ type Request struct {
 	// Tenant is who gets a fair share of the slots and the batches, whatever its namespaces.
 	Tenant string
 	Prompt []llama.Token
+	// Share, if set, says whose fair share the request takes in place of the Tenant's, and how large that is.
+	Share Share
 	// Images stand, ascending, where the prompt has their tokens. Such a prompt is neither shifted nor reused in chunks.
 	Images []llama.PlacedImage
 	// Marks are the positions, ascending, at which later prompts are likely to branch off.
@@ -48,6 +50,7 @@ type Request struct {
 // These are described where they are defined.
 type (
 	Generator = pool.Generator
+	Share     = plan.Share
 	Shift     = plan.Shift
 	Result    = plan.Result
 	Tier      = plan.Tier
@@ -89,7 +92,7 @@ func (r Request) job(ctx context.Context, generator Generator, shape llama.Shape
 	}
 	return &plan.Job{
 		Namespace: r.Namespace + adapters, Tenant: r.Tenant, Marks: r.Marks, Images: images, NoCache: r.NoCache, ReuseChunk: r.ReuseChunk,
-		Shift: r.Shift, MaxTokens: r.MaxTokens, Repeatable: r.Repeatable, Adapters: adapters, Note: r.Note, Owner: work,
+		Share: r.Share, Shift: r.Shift, MaxTokens: r.MaxTokens, Repeatable: r.Repeatable, Adapters: adapters, Note: r.Note, Owner: work,
 		// Growing copies the prompt here, and not on the scheduler's goroutine at the first token.
 		Tokens: slices.Grow(slices.Clip(r.Prompt), 1), PromptTokens: len(r.Prompt), ArrivedAt: time.Now(), Idle: generator == nil,
 	}, work, nil

@@ -12,6 +12,7 @@ import (
 	"simmer/cmd/simmer/internal/connect"
 	"simmer/cmd/simmer/internal/doctor"
 	"simmer/cmd/simmer/internal/flags"
+	"simmer/cmd/simmer/internal/keys"
 	"simmer/cmd/simmer/internal/logs"
 	"simmer/cmd/simmer/internal/pull"
 	"simmer/cmd/simmer/internal/serve"
@@ -25,6 +26,7 @@ var commands = map[string]func(ctx context.Context, args []string) error{
 	"cache":   cache.Run,
 	"connect": connect.Run,
 	"doctor":  doctor.Run,
+	"keys":    keys.Run,
 	"bench":   bench.Run,
 }
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"simmer/cmd/simmer/internal/cache"
+	"simmer/cmd/simmer/internal/keys"
 	"simmer/internal/testkit"
 )
 
@@ -14,6 +15,9 @@ func TestPromisedSubcommands(t *testing.T) {
 	}
 	for _, name := range cache.Actions() {
 		lines = append(lines, "simmer cache "+name)
+	}
+	for _, name := range keys.Actions() {
+		lines = append(lines, "simmer keys "+name)
 	}
 	testkit.RequireKept(t, "subcommands.txt", lines)
 }

@@ -152,6 +152,13 @@ func (e *Embedder) Embed(ctx context.Context, inputs [][]llama.Token, images map
 	if errors.Is(err, llama.ErrNoRoom) {
 		return nil, fault.Invalid("an input does not fit the KV pool: raise -c")
 	}
+	if err == nil {
+		tokens := 0
+		for _, in := range inputs {
+			tokens += len(in)
+		}
+		tenant.PersonOf(ctx).Account.AddRequest(tokens, 0)
+	}
 	return embeddings, err
 }
 

@@ -43,6 +43,9 @@ type Entry struct {
 	// Divergence is nil for a healthy request.
 	Divergence *Divergence `json:"divergence"`
 
+	// Person is the Request's, for OnEntry.
+	Person string `json:"-"`
+
 	tenant string
 }
 
@@ -103,6 +106,7 @@ func (l *Log) Add(r Request) {
 			}
 		}()
 		entry := l.explain(&r)
+		entry.Person = r.Person
 		if l.OnEntry != nil {
 			l.OnEntry(entry)
 		}

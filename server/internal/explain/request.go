@@ -18,7 +18,9 @@ import (
 type Request struct {
 	// Tenant may see the explanation, and only requests of one Namespace are compared.
 	Tenant, Namespace string
-	Model             string
+	// Person is the name under which the request is logged and counted.
+	Person string
+	Model  string
 	// Template stands for the template and its options. It is empty for a plain completion.
 	Template string
 	// Conversation has no messages for a plain completion.

@@ -60,7 +60,9 @@ func (r *Runner) generate(ctx context.Context, prompt chat.Prompt, p Params, rea
 	if errors.Is(err, slots.ErrClosed) {
 		err = fault.New(fault.Unavailable, "%v", err)
 	}
-	return g.summary(result), err
+	summary := g.summary(result)
+	count(ctx, summary, p)
+	return summary, err
 }
 
 func (r *Runner) checkPrompt(prompt chat.Prompt) error {
@@ -155,6 +157,7 @@ func (r *Runner) explain(ctx context.Context, entry explain.Request, prompt chat
 		return
 	}
 	entry.Tenant, entry.Namespace, entry.Model = tenant.Name(ctx), tenant.Namespace(ctx, p.CacheSalt), r.Name()+p.Variant()
+	entry.Person = tenant.PersonOf(ctx).Name
 	entry.Tokens, entry.Stable, entry.Text = prompt.Tokens, prompt.Marks[len(prompt.Marks)-1], r.Vocab.Text
 	entry.NoCache, entry.Tier = !p.caches(ctx), string(s.Tier)
 	entry.Cached, entry.Stored, entry.Computed, entry.Generated = s.cachedPositions, s.Stored, s.Computed, s.Generated

@@ -14,6 +14,8 @@ func (r *Runner) request(ctx context.Context, prompt chat.Prompt, p Params) slot
 		Namespace: tenant.Namespace(ctx, p.CacheSalt), Tenant: tenant.Name(ctx), Prompt: prompt.Tokens, Images: prompt.Images, Marks: prompt.Marks,
 		NoCache: !p.caches(ctx), Adapters: r.Adapters.Applied(p.Placement), MaxTokens: p.MaxTokens, Repeatable: p.HasSeed(),
 	}
+	person := tenant.PersonOf(ctx)
+	request.Share = slots.Share{Person: person.Name, Weight: person.Weight}
 	if p.CacheReuse > 0 {
 		request.ReuseChunk = max(p.CacheReuse, len(prompt.Tokens)/maxReusedChunks)
 	}

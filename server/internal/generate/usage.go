@@ -1,8 +1,10 @@
 package generate
 
 import (
+	"context"
 	"time"
 
+	"simmer/server/internal/tenant"
 	"simmer/slots"
 )
 
@@ -72,6 +74,15 @@ func TotalUsage(choices []Choice) Usage {
 		}
 	}
 	return total.Usage()
+}
+
+// count adds a reply to its person's usage, as TotalUsage would.
+func count(ctx context.Context, s Summary, p Params) {
+	account := tenant.PersonOf(ctx).Account
+	if s.begun && !p.repeat {
+		account.AddRequest(s.PromptTokens, s.Cached)
+	}
+	account.AddReply(s.Generated)
 }
 
 // Usage counts cached tokens as a part of the prompt's.

@@ -1,6 +1,11 @@
 package tenant
 
-import "context"
+import (
+	"context"
+	"slices"
+
+	"simmer/server/internal/usage"
+)
 
 // Person is who holds a request's key.
 type Person struct {
@@ -8,6 +13,16 @@ type Person struct {
 	Name string
 	// IsAdmin may change the server, and see everyone's counts.
 	IsAdmin bool
+	// Weight, MaxRequests and Models are described at server.Person.
+	Weight      float64
+	MaxRequests int
+	Models      []string
+	Account     *usage.Account
+}
+
+// MayUse takes a model's name and aliases.
+func (p Person) MayUse(names []string) bool {
+	return len(p.Models) == 0 || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(p.Models, name) })
 }
 
 type personKey struct{}

@@ -55,6 +55,7 @@ var errorTypes = map[int]string{
 	http.StatusUnauthorized:        "authentication_error",
 	http.StatusForbidden:           "permission_error",
 	http.StatusNotFound:            "not_found_error",
+	http.StatusTooManyRequests:     "rate_limit_error",
 	http.StatusInternalServerError: "server_error",
 	http.StatusNotImplemented:      "not_supported_error",
 	http.StatusServiceUnavailable:  "unavailable_error",

@@ -42,7 +42,7 @@ func (r *Reply) send(status int, v any) error {
 		r.BeforeSend(len(body))
 	}
 	r.w.Header().Set("Content-Type", "application/json; charset=utf-8")
-	if status == http.StatusServiceUnavailable {
+	if status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests {
 		r.w.Header().Set("Retry-After", "1")
 	}
 	r.whole = true

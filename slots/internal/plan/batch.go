@@ -99,7 +99,7 @@ func (p *planner) readyJobs() (streams, prompts []*Job) {
 		case p.turns.prefills%2 == 0:
 			return cmp.Or(a.remaining()-b.remaining(), a.ID-b.ID)
 		}
-		return cmp.Or(a.tenant.servedTokens-b.tenant.servedTokens, a.ID-b.ID)
+		return cmp.Or(cmp.Compare(a.tenant.servedTokens, b.tenant.servedTokens), a.ID-b.ID)
 	})
 	return streams, prompts
 }

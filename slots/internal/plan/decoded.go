@@ -100,7 +100,7 @@ func (w *World) decoded(span Span, reply Reply, now time.Time) {
 		w.countPrefill(j, span.To-span.From)
 	}
 	if !j.Idle {
-		j.tenant.servedTokens += span.To - span.From
+		j.tenant.servedTokens += float64(span.To-span.From) / j.tenant.weight
 	}
 	if span.WantsLogits() {
 		w.extend(j, reply.Tokens, now)

@@ -14,40 +14,58 @@ const (
 	starvation = 32 * quantum
 )
 
-// tenant is one API key, for as long as it has requests.
+// Share is a claim on the slots and the batches, when there are too few.
+type Share struct {
+	// Person has one share for all their tenants, and for a tenant that they have in common with others. If it is empty, the tenant has one.
+	Person string
+	// Weight is the share's size beside the others; 0 means 1.
+	Weight float64
+}
+
+// tenant is the holder of a share, for as long as it has requests.
 type tenant struct {
 	requests, running int
-	// servedTokens counts those decoded for it. A newcomer starts level with the least served, so nobody saves up a claim.
-	servedTokens int
+	weight            float64
+	// servedTokens counts those decoded for it, over its weight. A newcomer starts level with the least served, so nobody saves up a claim.
+	servedTokens float64
 }
 
-func (w *World) join(name string) *tenant {
-	if w.tenants[name] == nil {
-		least := math.MaxInt
+// load is the tenant's slots over its weight, if it had so many more.
+func (t *tenant) load(more int) float64 { return float64(t.running+more) / t.weight }
+
+func byLoad(a, b *Job) int { return cmp.Compare(a.tenant.load(0), b.tenant.load(0)) }
+
+func (j *Job) shareholder() string { return cmp.Or(j.Share.Person, j.Tenant) }
+
+func (w *World) join(j *Job) *tenant {
+	t := w.tenants[j.shareholder()]
+	if t == nil {
+		t = &tenant{}
+		if len(w.tenants) > 0 {
+			t.servedTokens = math.Inf(1)
+		}
 		for _, other := range w.tenants {
-			least = min(least, other.servedTokens)
+			t.servedTokens = min(t.servedTokens, other.servedTokens)
 		}
-		if len(w.tenants) == 0 {
-			least = 0
-		}
-		w.tenants[name] = &tenant{servedTokens: least}
+		w.tenants[j.shareholder()] = t
 	}
-	w.tenants[name].requests++
-	return w.tenants[name]
+	t.requests++
+	t.weight = cmp.Or(j.Share.Weight, 1)
+	return t
 }
 
-func (w *World) leave(name string) {
-	if w.tenants[name].requests--; w.tenants[name].requests == 0 {
-		delete(w.tenants, name)
+func (w *World) leave(j *Job) {
+	if j.tenant.requests--; j.tenant.requests == 0 {
+		delete(w.tenants, j.shareholder())
 	}
 }
 
-// fairOrder returns the requests that could start: first of the tenant with fewest slots, then with fewest tokens, then the first due.
+// fairOrder returns the requests that could start: first of the tenant with fewest slots for its weight, then with fewest tokens, then the first due.
 func (w *World) fairOrder() []*Job {
 	order := slices.DeleteFunc(slices.Clone(w.waiting), func(j *Job) bool { return j.State == AwaitingPrefix })
 	if len(w.tenants) > 1 || w.favoured != nil {
 		slices.SortStableFunc(order, func(a, b *Job) int {
-			return cmp.Or(trueFirst(a == w.favoured, b == w.favoured), a.tenant.running-b.tenant.running, a.tenant.servedTokens-b.tenant.servedTokens)
+			return cmp.Or(trueFirst(a == w.favoured, b == w.favoured), byLoad(a, b), cmp.Compare(a.tenant.servedTokens, b.tenant.servedTokens))
 		})
 	}
 	return order
@@ -90,7 +108,7 @@ func (w *World) mayPass(j, blocked *Job) bool {
 // Without a free slot that costs the victim a pause. With one, the pool lacks cells, and its state must also leave and come back.
 func (w *World) choosePreemption(order []*Job, hasSlot bool) (victim, favoured *Job) {
 	for _, j := range w.running {
-		if w.age(j) >= quantum && j.State != Restoring && (victim == nil || cmp.Or(j.tenant.running-victim.tenant.running, w.age(j)-w.age(victim)) > 0) {
+		if w.age(j) >= quantum && j.State != Restoring && (victim == nil || cmp.Or(byLoad(j, victim), w.age(j)-w.age(victim)) > 0) {
 			victim = j
 		}
 	}
@@ -111,8 +129,11 @@ func (w *World) choosePreemption(order []*Job, hasSlot bool) (victim, favoured *
 		switch {
 		case j.State == Preempted && w.age(j) < quantum:
 			return false
-		case victim.tenant.running > j.tenant.running+1, min(w.age(victim), w.age(j)) >= starvation:
+		case victim.tenant.load(-1) >= j.tenant.load(1), min(w.age(victim), w.age(j)) >= starvation:
 			return true
+		// Turns of one length would give a heavier tenant no more than a lighter one.
+		case victim.tenant.weight > j.tenant.weight && victim.tenant.servedTokens < j.tenant.servedTokens && !j.isShort():
+			return false
 		}
 		return isStuck && mayTakeTurns && (!hasSlot || j.Cells() <= max(w.shape.BatchTokens, victim.Cells()/muchSmaller))
 	}

@@ -27,6 +27,7 @@ const (
 // Job is a prompt to bring into a sequence, and its reply. The fields up to Owner are as in slots.Request.
 type Job struct {
 	Namespace, Tenant string
+	Share             Share
 	Marks             []int
 	Images            []Image
 	NoCache           bool
@@ -195,7 +196,7 @@ func (w *World) end(j *Job, err error, now time.Time) {
 		w.counters.PromptTime += j.Result.PromptTime
 		w.counters.GenerateTime += j.Result.GenerateTime
 	}
-	w.leave(j.Tenant)
+	w.leave(j)
 	j.Result.Slot = max(0, j.Result.Slot)
 	w.notices = append(w.notices, Notice{Owner: j.Owner, Ended: true, Result: j.Result, Err: err})
 }

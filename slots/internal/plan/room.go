@@ -25,7 +25,7 @@ func (p *planner) makeRoom() bool {
 		p.evict(victim, streamTimeout)
 		return true
 	}
-	newest := slices.MaxFunc(p.running, func(a, b *Job) int { return cmp.Or(a.tenant.running-b.tenant.running, a.ID-b.ID) })
+	newest := slices.MaxFunc(p.running, func(a, b *Job) int { return cmp.Or(byLoad(a, b), a.ID-b.ID) })
 	return p.do(preempt{job: newest})
 }
 

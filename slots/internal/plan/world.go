@@ -123,7 +123,7 @@ func (w *World) Add(j *Job) {
 		w.addIdleWork(j)
 		return
 	}
-	j.tenant = w.join(j.Tenant)
+	j.tenant = w.join(j)
 	// A request that must wait lets cheaper ones pass for as long as its own prefill will take, and no longer.
 	if j.due = j.ArrivedAt; len(w.waiting) > 0 || w.requestsRunning() > 0 {
 		j.due = j.due.Add(seconds(w.costs.prefill.of(len(j.Tokens) - w.route(j).End)))

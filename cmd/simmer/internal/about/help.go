@@ -8,6 +8,7 @@ import (
 	"simmer/cmd/simmer/internal/cache"
 	"simmer/cmd/simmer/internal/connect"
 	"simmer/cmd/simmer/internal/flags"
+	"simmer/cmd/simmer/internal/keys"
 )
 
 const usage = `Usage:
@@ -17,6 +18,7 @@ const usage = `Usage:
   simmer cache ACTION              list, verify, clear or trim the disk cache (takes --cache-dir)
   simmer connect CLIENT [URL]      print, or --write, the configuration of pi, opencode, codex or claude
   simmer doctor [URL|FILE]         rank what breaks the cache, or check a template (takes -m)
+  simmer keys ACTION               add, remove or list the people who have a key (takes --keys)
   simmer bench TARGET...           measure a GGUF file or a server, or compare them
 `
 
@@ -35,6 +37,7 @@ const bashCompletion = `_simmer() {
 	1:*) words='%s' ;;
 	2:cache:*) words='%s' ;;
 	2:connect:*) words='%s' ;;
+	2:keys:*) words='%s' ;;
 	*) return ;;
 	esac
 	COMPREPLY=($(compgen -W "$words" -- "$2"))
@@ -49,6 +52,6 @@ func printCompletion() error {
 		subcommands = append(subcommands, match[1])
 	}
 	_, err := fmt.Printf(bashCompletion, strings.Join(flags.Spellings(), " "), strings.Join(subcommands, " "),
-		strings.Join(cache.Actions(), " "), strings.Join(connect.Clients(), " "))
+		strings.Join(cache.Actions(), " "), strings.Join(connect.Clients(), " "), strings.Join(keys.Actions(), " "))
 	return err
 }

@@ -21,13 +21,15 @@ type client struct {
 	files func(userHome) []clientFile
 	// leastContext holds the client's own prompt and tools, a reply, and some work between two compactions.
 	leastContext int
+	// listsModels is false of a client whose configuration has one model.
+	listsModels bool
 }
 
 var clients = map[string]client{
-	"pi":       {piConfiguration, piDirections, piCommand, piFiles, 8192},
-	"opencode": {openCodeConfiguration, always(openCodeDirections), always("opencode"), openCodeFiles, 24576},
-	"codex":    {codexConfiguration, always(codexDirections), always("codex"), codexFiles, 24576},
-	"claude":   {claudeConfiguration, always(claudeDirections), always("claude"), claudeFiles, 49152},
+	"pi":       {piConfiguration, piDirections, piCommand, piFiles, 8192, true},
+	"opencode": {openCodeConfiguration, always(openCodeDirections), always("opencode"), openCodeFiles, 24576, true},
+	"codex":    {codexConfiguration, always(codexDirections), always("codex"), codexFiles, 24576, false},
+	"claude":   {claudeConfiguration, always(claudeDirections), always("claude"), claudeFiles, 49152, false},
 }
 
 // Clients returns the clients that can be configured, sorted.
@@ -45,12 +47,14 @@ func piConfiguration(s runningServer) string {
       "api": "openai-completions",
       "apiKey": %s,
       "models": [
-        {"id": %s, "reasoning": true, "contextWindow": %d, "maxTokens": %d}
+        %s
       ]
     }
   }
 }
-`, quoted(s.url+"/v1"), quoted(piLiteral(s.key)), quoted(s.model), s.context, s.outputLimit())
+`, quoted(s.url+"/v1"), quoted(piLiteral(s.key)), s.eachModel(func(m model) string {
+		return fmt.Sprintf(`{"id": %s, "reasoning": true, "contextWindow": %d, "maxTokens": %d}`, quoted(m.name), m.context, m.outputLimit())
+	}))
 }
 
 // piCompaction goes into a second file. Pi's defaults assume a context of over 64k.
@@ -64,7 +68,7 @@ So that compaction suits the context, put this in ~/.pi/agent/settings.json:
   ` + piCompaction(s)
 }
 
-func piCommand(s runningServer) string { return "pi --provider simmer --model " + shellWord(s.model) }
+func piCommand(s runningServer) string { return "pi --provider simmer --model " + shellWord(s.name) }
 
 func piFiles(home userHome) []clientFile {
 	dir := home.path("PI_CODING_AGENT_DIR", ".pi/agent")
@@ -84,12 +88,14 @@ func openCodeConfiguration(s runningServer) string {
       "npm": "@ai-sdk/openai-compatible",
       "options": {"baseURL": %s, "apiKey": %s},
       "models": {
-        %s: {"reasoning": true, "tool_call": true, "limit": {"context": %d, "output": %d}}
+        %s
       }
     }
   }
 }
-`, quoted("simmer/"+s.model), quoted(s.url+"/v1"), quoted(s.key), quoted(s.model), s.context, s.outputLimit())
+`, quoted("simmer/"+s.name), quoted(s.url+"/v1"), quoted(s.key), s.eachModel(func(m model) string {
+		return fmt.Sprintf(`%s: {"reasoning": true, "tool_call": true, "limit": {"context": %d, "output": %d}}`, quoted(m.name), m.context, m.outputLimit())
+	}))
 }
 
 const openCodeDirections = "Save this as ~/.config/opencode/opencode.json, or merge it into that file.\n"
@@ -123,7 +129,7 @@ name = "Simmer"
 base_url = %s
 wire_api = "responses"
 http_headers = { Authorization = %s }
-`, quoted(s.model), s.context, s.context-s.outputLimit(), quoted(s.url+"/v1"), quoted("Bearer "+s.key))
+`, quoted(s.name), s.context, s.context-s.outputLimit(), quoted(s.url+"/v1"), quoted("Bearer "+s.key))
 }
 
 const codexDirections = "Save this as ~/.codex/config.toml, or merge it into that file.\n"
@@ -136,7 +142,7 @@ func claudeVariables(s runningServer) [][2]string {
 	return [][2]string{
 		{"ANTHROPIC_BASE_URL", s.url},
 		{"ANTHROPIC_API_KEY", s.key},
-		{"ANTHROPIC_MODEL", s.model},
+		{"ANTHROPIC_MODEL", s.name},
 		{"CLAUDE_CODE_MAX_CONTEXT_TOKENS", strconv.Itoa(s.context)},
 		{"CLAUDE_CODE_MAX_OUTPUT_TOKENS", strconv.Itoa(s.outputLimit())},
 		{"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"},

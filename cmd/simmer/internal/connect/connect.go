@@ -12,10 +12,10 @@ import (
 	"simmer/cmd/simmer/internal/flags"
 )
 
-const usage = "usage: simmer connect pi|opencode|codex|claude [URL] [--write] [--host HOST] [--port PORT] [--api-key KEY | --api-key-file FILE]"
+const usage = "usage: simmer connect pi|opencode|codex|claude [URL] [--write] [--model NAME] [--host HOST] [--port PORT] [--api-key KEY | --api-key-file FILE]"
 
-// addressFlags are the flags of serving that say how to reach a server.
-var addressFlags = []string{"--host", "--port", "--api-key", "--api-key-file"}
+// usedFlags are the flags of serving that say how to reach a server, and which of its models to use.
+var usedFlags = []string{"--model", "--host", "--port", "--api-key", "--api-key-file"}
 
 // Run is simmer connect.
 func Run(ctx context.Context, args []string) error {
@@ -29,7 +29,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, out, no
 		return err
 	}
 	// The other variables may name files that exist only where the server was started.
-	c, err := flags.ParseSubcommand("connect", line.flags, addressFlags, getenv, "LLAMA_ARG_HOST", "LLAMA_ARG_PORT", "LLAMA_API_KEY")
+	c, err := flags.ParseSubcommand("connect", line.flags, usedFlags, getenv, "LLAMA_ARG_HOST", "LLAMA_ARG_PORT", "LLAMA_API_KEY")
 	switch {
 	case err != nil:
 		return err
@@ -48,7 +48,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, out, no
 	if err != nil {
 		return err
 	}
-	if err := server.describe(ctx); err != nil {
+	if err := server.describe(ctx, c.ModelPath, notes); err != nil {
 		return err
 	}
 	var directions string
@@ -61,7 +61,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, out, no
 	if err != nil {
 		return err
 	}
-	directions += "Then run: " + client.command(server) + "\n"
+	directions += server.modelNotes(client.listsModels) + "Then run: " + client.command(server) + "\n"
 	if server.context < client.leastContext {
 		directions += fmt.Sprintf("Warning: a context of %d tokens leaves %s little or no room to work. Serve with -c %d or more.\n",
 			server.context, name, client.leastContext)

@@ -2,9 +2,9 @@ package connect
 
 import (
 	"context"
-	"encoding/json/v2"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -26,13 +26,10 @@ const (
 type runningServer struct {
 	// url has no /v1 and no final slash.
 	url, key string
-	model    string
-	// context is the most tokens that one request can hold.
-	context int
+	// model is the client's default, and the first of models.
+	model
+	models []model
 }
-
-// outputLimit is the room that a client keeps for a reply. Their own 32,000 would leave a small context none for the prompt.
-func (s runningServer) outputLimit() int { return min(32000, s.context/4) }
 
 // locate takes the server's address from the URL, if one is given, and otherwise from the flags.
 func locate(c *flags.Config, given []string) (runningServer, error) {
@@ -60,30 +57,17 @@ func locate(c *flags.Config, given []string) (runningServer, error) {
 	return server, nil
 }
 
-// describe asks the server for its model and context size.
-func (s *runningServer) describe(ctx context.Context) error {
-	body, err := s.get(ctx, "/v1/models")
+// describe asks the server for its models and their context sizes. The default model's name may be empty.
+func (s *runningServer) describe(ctx context.Context, name string, notes io.Writer) error {
+	listed, err := s.listModels(ctx)
 	if err != nil {
 		return err
 	}
-	var models struct {
-		Data []struct {
-			ID   string `json:"id"`
-			Meta struct {
-				Context int `json:"n_ctx"`
-			} `json:"meta"`
-		} `json:"data"`
-	}
-	if json.Unmarshal([]byte(body), &models) != nil || len(models.Data) == 0 || models.Data[0].ID == "" || models.Data[0].Meta.Context <= 0 {
-		return fmt.Errorf("%s/v1/models lists no model with a context size: is that a Simmer server?", s.url)
-	}
-	s.model, s.context = models.Data[0].ID, models.Data[0].Meta.Context
-
 	// The list of models is public, so only another route shows whether the key works. A gateway may not pass that one on.
 	if _, err := s.get(ctx, "/props"); errors.Is(err, errKeyRefused) {
 		return err
 	}
-	return nil
+	return s.setModels(ctx, listed, name, notes)
 }
 
 var errKeyRefused = errors.New("give one of its keys with --api-key or LLAMA_API_KEY")

@@ -290,8 +290,8 @@ func TestConnectFollowsTheClientsVariables(t *testing.T) {
 func TestConnectRefusesFlagsThatItDoesNotUse(t *testing.T) {
 	h := newHome(t, nil)
 	for args, cause := range map[string]string{
-		"--model=big":       "does not use --model",
-		"--model big":       "does not use --model",
+		"--alias=big":       "does not use --alias",
+		"--alias big":       "does not use --alias",
 		"-c 4096":           "does not use -c",
 		"--version":         "does not use --version",
 		"--wirte":           "--wirte",

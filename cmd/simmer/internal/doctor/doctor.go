@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strings"
 
 	"simmer/cmd/simmer/internal/about"
 	"simmer/cmd/simmer/internal/api"
@@ -81,6 +83,7 @@ func examineServer(ctx context.Context, address string, keys []string, out io.Wr
 	if len(keys) == 0 {
 		keys = []string{""}
 	}
+	var tables []string
 	for i, key := range keys {
 		report, err := fetchReport(ctx, address, key)
 		if err != nil {
@@ -93,8 +96,13 @@ func examineServer(ctx context.Context, address string, keys []string, out io.Wr
 		if _, err := io.WriteString(out, text); err != nil {
 			return err
 		}
+		// Each admin's key gets the same table.
+		if table := fetchUsage(ctx, address, key); !slices.Contains(tables, table) {
+			tables = append(tables, table)
+		}
 	}
-	return nil
+	_, err := io.WriteString(out, strings.Join(tables, ""))
+	return err
 }
 
 func examineFile(ctx context.Context, c *flags.Config, name string, stdin io.Reader, out io.Writer) error {

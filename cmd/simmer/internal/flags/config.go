@@ -24,6 +24,7 @@ type Config struct {
 	Models   modelsConfig
 
 	listenConfig
+	Keys    KeySources
 	Server  server.Options
 	Serving server.Model
 	// sampling is applied over the model's own defaults, once those are known.
@@ -42,7 +43,7 @@ func (c *Config) finish() error {
 	for i, stop := range c.Serving.Stop {
 		c.Serving.Stop[i] = c.unescape(stop)
 	}
-	return cmp.Or(c.checkSource(), c.settle(), c.settleDraft(), c.settleMedia())
+	return cmp.Or(c.checkSource(), c.settle(), c.settleDraft(), c.settleMedia(), c.Keys.check())
 }
 
 func (c *Config) ApplySampling(s llama.Sampling) (llama.Sampling, error) {

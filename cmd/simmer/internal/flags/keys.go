@@ -18,26 +18,26 @@ func addKeys(c *Config, value string) error {
 	if slices.ContainsFunc(splitList(value), variableReference.MatchString) {
 		return errUnexpanded
 	}
+	c.Keys.given = append(c.Keys.given, splitList(value)...)
 	return list(func(c *Config) *[]string { return &c.Server.APIKeys })(c, value)
 }
 
-func addKeyLines(c *Config, content string) error {
-	before := len(c.Server.APIKeys)
+func readKeyLines(content string) (all []string, err error) {
 	for i, line := range splitLines(content) {
 		// Where files were joined, a byte order mark begins the next one, even in the middle of a line.
 		for part := range strings.SplitSeq(line, byteOrderMark) {
 			part = strings.TrimSpace(part)
 			keys, err := readKeyLine(part)
 			if err != nil {
-				return fmt.Errorf("line %d: %w", i+1, err)
+				return nil, fmt.Errorf("line %d: %w", i+1, err)
 			}
-			c.Server.APIKeys = append(c.Server.APIKeys, keys...)
+			all = append(all, keys...)
 		}
 	}
-	if len(c.Server.APIKeys) == before {
-		return errors.New("the file has no key, so the server would be open")
+	if len(all) == 0 {
+		return nil, errWouldBeOpen
 	}
-	return nil
+	return all, nil
 }
 
 var (

@@ -66,7 +66,7 @@ func configureModel(name string, p preset, base *Config, commandLine []string) (
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(namesOf(arg), "--api-key") }) {
+	if slices.ContainsFunc(args, func(arg string) bool { return Spells(arg, "--api-key", keyFileFlag, peopleFlag) }) {
 		return nil, errors.New("API keys hold for the whole server: give them on the command line")
 	}
 	// Else a flag that may be repeated would add to the preset's.
@@ -74,7 +74,10 @@ func configureModel(name string, p preset, base *Config, commandLine []string) (
 		names := namesOf(arg)
 		return names != "" && !strings.Contains(names, "--alias") && slices.ContainsFunc(commandLine, func(given string) bool { return namesOf(given) == names })
 	})
-	c, err := Parse(slices.Concat(args, commandLine), os.Getenv)
+	// A fault in a file of keys must not keep the models from being reloaded.
+	c := defaultConfig()
+	c.Keys.isIgnored = true
+	c, err = parseInto(c, slices.Concat(args, commandLine), os.Getenv)
 	switch {
 	case err != nil:
 		return nil, err

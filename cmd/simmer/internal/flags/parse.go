@@ -77,11 +77,14 @@ type setting struct {
 
 // Parse reads the command line, and the environment variables of the flags that are not on it.
 func Parse(args []string, getenv func(string) string) (*Config, error) {
+	return parseInto(defaultConfig(), args, getenv)
+}
+
+func parseInto(c *Config, args []string, getenv func(string) string) (*Config, error) {
 	typed, err := readArguments(args)
 	if err != nil {
 		return nil, err
 	}
-	c := defaultConfig()
 	var settings []setting
 	for _, f := range allFlags() {
 		inherited, isSet := f.readVariable(getenv)

@@ -20,7 +20,7 @@ func (c *Config) CheckUnreadConfig(getenv func(string) string) error {
 			continue
 		}
 		// A file that this user cannot read would not lock their llama-server either.
-		if content, _ := os.ReadFile(file); len(c.Server.APIKeys) == 0 && setsAPIKey.Match(content) {
+		if content, _ := os.ReadFile(file); !c.Server.HasKeys() && setsAPIKey.Match(content) {
 			return fmt.Errorf("%s sets an API key but is not read, so the server would be open: give the key with --api-key-file or LLAMA_API_KEY", file)
 		}
 		c.Notices = append(c.Notices, file+" is not read: give its settings as flags or variables")

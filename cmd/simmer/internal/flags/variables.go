@@ -45,7 +45,7 @@ func checkVariables(environ []string) (warnings []string, err error) {
 			message = "unknown variable " + name + ": did you mean " + nearest + "?"
 		}
 		if aboutKeys.MatchString(plain) || strings.Contains(nearest, "API_KEY") {
-			err = errors.Join(err, errors.New(message+" (keys come only from LLAMA_API_KEY, LLAMA_ARG_API_KEY_FILE and their flags, so rename or unset it)"))
+			err = errors.Join(err, errors.New(message+" (keys come only from LLAMA_API_KEY, LLAMA_ARG_API_KEY_FILE, SIMMER_KEYS_FILE and their flags, so rename or unset it)"))
 		} else {
 			warnings = append(warnings, message)
 		}
@@ -69,8 +69,8 @@ func knownVariables() (names []string) {
 func (c *Config) CheckEnvironment(environ []string) error {
 	warnings, err := checkVariables(environ)
 	c.Notices = append(c.Notices, warnings...)
-	for _, name := range []string{"LLAMA_API_KEY", "LLAMA_ARG_API_KEY_FILE"} {
-		if len(c.Server.APIKeys) == 0 && slices.Contains(environ, name+"=") {
+	for _, name := range []string{"LLAMA_API_KEY", "LLAMA_ARG_API_KEY_FILE", "SIMMER_KEYS_FILE"} {
+		if !c.Server.HasKeys() && slices.Contains(environ, name+"=") {
 			c.Notices = append(c.Notices, name+" is empty, so the server asks for no key")
 		}
 	}

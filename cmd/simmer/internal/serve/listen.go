@@ -56,7 +56,7 @@ func newEndpoint(c *flags.Config, listener net.Listener, secure *tls.Config) end
 	if listener.Addr().Network() == "unix" {
 		scheme = "unix"
 	}
-	if isExposed(listener.Addr()) && len(c.Server.APIKeys) == 0 {
+	if isExposed(listener.Addr()) && !c.Server.HasKeys() {
 		slog.Warn("anyone who can reach " + listener.Addr().String() + " can use the model and see excerpts of prompts: set --api-key")
 	}
 	if c.Timeout() > 0 {

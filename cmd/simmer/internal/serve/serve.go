@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"simmer/cmd/simmer/internal/about"
@@ -35,6 +37,9 @@ func fail(cause error) {
 
 // Run serves until the context ends or a fault does.
 func Run(ctx context.Context, args []string) error {
+	// First of all, and to the end of the process, so that a reload never ends a server that is starting or storing its cache.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	c, err := flags.Parse(args, os.Getenv)
 	switch {
 	case err != nil:
@@ -66,6 +71,7 @@ func Run(ctx context.Context, args []string) error {
 	handler := server.New(c.Server)
 	web := newWebServer(c, handler)
 	web.RegisterOnShutdown(handler.Drain)
+	go followKeys(ctx, c.Keys, hangups, time.Tick(keyPollInterval), handler.SetKeys)
 	go afterEachBusySpell(ctx, handler.Activity, releaseMemory)
 	for _, e := range endpoints {
 		go func() { fail(web.Serve(e)) }()
