@@ -62,15 +62,16 @@ func (s *Server) newBackend(m Model, scheduler scheduler) (*backend, error) {
 		return nil, err
 	}
 	adapters, store := s.retain(model, m.Adapters)
-	savedSlots := &saved.Slots{Model: model, Scheduler: m.Scheduler, Store: store, Explanations: &s.explanations, Dir: m.SlotDir}
+	savedSlots := &saved.Slots{Model: model, Scheduler: m.Scheduler, Store: store, Explanations: s.explanations, Dir: m.SlotDir}
 	if savedSlots.Enabled() {
 		if savedSlots.ModelID, err = slotfile.Identify(llama.ModelFiles(m.Path)[0]); err != nil {
 			return nil, err
 		}
 	}
 	runner := &generate.Runner{
-		Model: model, Scheduler: scheduler, Defaults: m.defaults(), Adapters: adapters, Saved: savedSlots, Explanations: &s.explanations,
+		Model: model, Scheduler: scheduler, Defaults: m.defaults(), Adapters: adapters, Saved: savedSlots, Explanations: s.explanations,
 		PingInterval: cmp.Or(m.PingInterval, defaultPingInterval), Special: m.Special, ContextShift: m.ContextShift,
+		History: s.historyOf(m, model.Name()),
 	}
 	b := &backend{
 		model: model, runner: runner,
@@ -85,7 +86,7 @@ func (s *Server) newBackend(m Model, scheduler scheduler) (*backend, error) {
 		},
 	}
 	if m.StabilizeVolatile {
-		b.chatter.Pinner = chat.NewPinner()
+		b.chatter.Pinner = s.pinner
 	}
 	if m.Scheduler != nil {
 		b.embedder.Embedding = m.Scheduler.EmbeddingShape()

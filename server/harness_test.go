@@ -67,7 +67,7 @@ func serve(t *testing.T, name string, changes ...func(*setup)) testkit.Client {
 	s.loaded(model)
 	tiers := slots.Options{RAMBytes: s.ramBytes}
 	if s.cacheDir != "" {
-		tiers.Dir, tiers.DiskBytes = s.cacheDir, 256<<20
+		tiers.Dir, tiers.DiskBytes, s.CacheDir = s.cacheDir, 256<<20, s.cacheDir
 		tiers.Model, err = slots.OpenModel([]string{s.Path})
 		require.NoError(t, err)
 	}

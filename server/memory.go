@@ -6,7 +6,7 @@ import "github.com/prometheus/client_golang/prometheus"
 func (s *Server) memoryByStore() map[string]int {
 	bytes := map[string]int{
 		"requests": int(s.admission.budget.Held()), "responses": s.responses.Bytes(), "streams": s.streams.Bytes(),
-		"explanations": s.explanations.Bytes(), "slots": 0, "templates": 0, "pins": 0,
+		"explanations": s.explanations.Bytes(), "slots": 0, "templates": 0, "pins": s.pinner.Bytes(),
 	}
 	for _, kept := range s.retained.Range {
 		bytes["slots"] += kept.(*retained).slots.Bytes()
@@ -18,9 +18,6 @@ func (s *Server) memoryByStore() map[string]int {
 		}
 		for _, template := range b.model.Templates() {
 			bytes["templates"] += template.Bytes()
-		}
-		if b.chatter.Pinner != nil {
-			bytes["pins"] += b.chatter.Pinner.Bytes()
 		}
 	}
 	return bytes

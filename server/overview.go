@@ -9,7 +9,7 @@ import (
 )
 
 func (s *Server) serveExplanations(reply *wire.Reply, r *http.Request) error {
-	return page.Requests(&s.explanations, reply, r)
+	return page.Requests(s.explanations, reply, r)
 }
 
 func (s *Server) serveTiers(reply *wire.Reply, _ *http.Request) error {

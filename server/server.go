@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"simmer/server/internal/archive"
+	"simmer/server/internal/chat"
 	"simmer/server/internal/explain"
 	"simmer/server/internal/inflight"
 	"simmer/server/internal/responses"
@@ -31,6 +33,8 @@ type Options struct {
 	// MaxRequests is the most requests that run or wait at once; 0 takes the default.
 	MaxRequests int
 	Log         *slog.Logger
+	// CacheDir is where the history and stored responses outlast the server, for models whose disk tier is there too. It may be empty.
+	CacheDir string
 
 	// Prefix goes before every route.
 	Prefix string
@@ -53,7 +57,9 @@ type Options struct {
 type Server struct {
 	options      Options
 	router       http.Handler
-	explanations explain.Log
+	explanations *explain.Log
+	archive      *archive.Archive
+	pinner       *chat.Pinner
 	admission    admission
 	keyring      atomic.Pointer[keyring]
 	refusedKeys  refusedKeys
@@ -75,9 +81,10 @@ type Server struct {
 // New returns a server without a model.
 func New(options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.Default())
-	s := &Server{options: options, metrics: newMetrics(), streams: resume.New(), responses: responses.New()}
+	s := &Server{options: options, metrics: newMetrics(), streams: resume.New()}
 	s.keyring.Store(&keyring{names: map[string]string{}})
 	s.SetKeys(options.APIKeys, options.People)
+	s.openHistory()
 	s.admission.maxRequests = int64(cmp.Or(options.MaxRequests, defaultMaxRequests))
 	s.admission.budget = inflight.NewBudget(inflight.DefaultLimits)
 	s.open, s.drain = context.WithCancel(context.Background())
@@ -110,7 +117,7 @@ func (s *Server) Wait() {
 			b.chatter.Wait()
 		}
 	}
-	s.explanations.Wait()
+	_ = s.flushHistory(context.Background()) // it fails only when its context ends
 }
 
 // record counts a request, and logs it without any of its text.

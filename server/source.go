@@ -60,7 +60,7 @@ func (s *Server) serveOnly(ctx context.Context, m *served) error {
 func (s *Server) Close(ctx context.Context) error {
 	s.Drain()
 	if c := s.catalog.Load(); c != nil {
-		return c.roster.Close(ctx)
+		return errors.Join(c.roster.Close(ctx), s.flushHistory(ctx))
 	}
 	return nil
 }

@@ -90,6 +90,8 @@ type Conversation struct {
 	NoGenerationPrompt bool
 	// ContextSize, if set, spares tokenizing all of a prompt that is far longer.
 	ContextSize int
+	// Dates keeps the conversation's date beyond the life of the template. The zero value keeps nothing.
+	Dates StoredDates
 }
 
 // AnyObject is the Schema of JSON mode.

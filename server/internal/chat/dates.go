@@ -4,9 +4,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ardanlabs/jinja"
+
+	"simmer/server/internal/archive"
 )
 
 // maxDatesBytes is room for the dates of 16,384 conversations.
@@ -30,20 +33,46 @@ func (t *Template) date(namespace string, c Conversation) time.Time {
 		opening = namespace + turns[0].Text
 	}
 	key := sha256.Sum256([]byte(opening))
-	date, known := t.dates.Get(key)
+	date, known := t.knownDate(key, c.Dates)
 	if firstReply >= 0 {
 		// From its first reply on, a conversation is apart from later ones that open alike.
 		reply := turns[firstReply]
 		key = sha256.Sum256(fmt.Append([]byte(opening), reply.Text, reply.Calls))
-		if own, ok := t.dates.Get(key); ok {
-			return own
+		if own, ok := t.knownDate(key, c.Dates); ok {
+			date, known = own, true
 		}
 	}
 	if !known || firstReply < 0 && date.Format(time.DateOnly) != now.Format(time.DateOnly) {
 		date = now
 	}
 	t.dates.Put(key, date)
+	if t.showsDate() {
+		c.Dates.Archive.Put(c.Dates.Owner, archive.Record{Kind: archive.Dates, Key: string(key[:]), Content: date})
+	}
 	return date
+}
+
+// StoredDates is a place for the dates of one owner's conversations.
+type StoredDates struct {
+	Archive *archive.Archive
+	Owner   archive.Owner
+}
+
+func (t *Template) knownDate(key [sha256.Size]byte, stored StoredDates) (time.Time, bool) {
+	date, known := t.dates.Get(key)
+	if known || !t.showsDate() {
+		return date, known
+	}
+	found, _ := archive.Find[time.Time](stored.Archive, archive.Dates, stored.Owner.Tenant, string(key[:])) // without it, the date is today's
+	if found == nil {
+		return date, false
+	}
+	t.dates.Put(key, found.Content.Local())
+	return found.Content.Local(), true
+}
+
+func (t *Template) showsDate() bool {
+	return slices.ContainsFunc([]string{"strftime_now", "date_string", "datetime"}, func(name string) bool { return strings.Contains(t.source, name) })
 }
 
 // addDates gives the date to templates that take it from a variable, and would else print one of their own.

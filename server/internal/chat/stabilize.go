@@ -6,11 +6,13 @@ import (
 	"crypto/sha256"
 	"encoding/json/jsontext"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
 
 	"simmer/internal/bounded"
+	"simmer/server/internal/archive"
 	"simmer/server/internal/volatile"
 )
 
@@ -28,14 +30,21 @@ func SortTools(tools []Function) []Function {
 // Pinner keeps the lines of a system prompt that change between turns as they were first seen, and
 // gives their current values at the end of the newest message. It is safe for concurrent use.
 type Pinner struct {
-	// mu makes adding a turn to a history one step.
+	archive *archive.Archive
+
 	mu sync.Mutex
 	// turns holds the requests that were sent with each history, newest first. A request takes
 	// its state from the turn that it continues, so a retry, an edit or a side request disturbs nothing.
-	turns *bounded.LRU[historyKey, []pinnedTurn]
+	turns *bounded.Shares[historyKey, pinnedHistory]
 }
 
 type historyKey = [sha256.Size]byte
+
+type pinnedHistory struct {
+	key       historyKey
+	namespace string
+	turns     []pinnedTurn
+}
 
 type pinnedTurn struct {
 	// seen is the system prompt that the model got, and sent the one in the request.
@@ -44,6 +53,8 @@ type pinnedTurn struct {
 	changed []int
 	// notes holds what was added to the messages. It stays there, or the next turn would lose its prefix.
 	notes *note
+	// inMemoryOnly keeps it out of the archive when a turn of another conversation with the same history is stored.
+	inMemoryOnly bool
 }
 
 type note struct {
@@ -59,8 +70,8 @@ const (
 )
 
 // pinnedBytes counts what turns share once for each, since any of them may be the last to keep it.
-func pinnedBytes(_ historyKey, turns []pinnedTurn) (bytes int) {
-	const turnBytes, noteBytes = 64, 32
+func pinnedBytes(turns []pinnedTurn) (bytes int) {
+	const turnBytes, noteBytes = 80, 32
 	for _, turn := range turns {
 		bytes += turnBytes + len(turn.sent) + 8*cap(turn.changed)
 		if turn.seen != turn.sent {
@@ -73,29 +84,37 @@ func pinnedBytes(_ historyKey, turns []pinnedTurn) (bytes int) {
 	return bytes
 }
 
-// NewPinner returns a pinner that has seen nothing.
-func NewPinner() *Pinner { return &Pinner{turns: bounded.NewLRU(maxPinnedBytes, pinnedBytes)} }
+// NewPinner returns a pinner that goes on from what the archive has, which may be nil.
+func NewPinner(a *archive.Archive) *Pinner {
+	const historyBytes = 192
+	size := func(h pinnedHistory) int { return historyBytes + pinnedBytes(h.turns) }
+	return &Pinner{archive: a, turns: bounded.NewShares[historyKey](math.MaxInt, maxPinnedBytes, size)}
+}
 
 // Bytes is the memory of what has been pinned.
-func (p *Pinner) Bytes() int { return p.turns.Bytes() }
+func (p *Pinner) Bytes() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.turns.Bytes()
+}
 
 // Pin returns the messages that the model is to see. Unless learn is set, it only looks.
-func (p *Pinner) Pin(namespace string, messages []Message, learn bool) []Message {
+func (p *Pinner) Pin(owner archive.Owner, messages []Message, learn bool) []Message {
 	system, history := SplitSystem(messages)
 	if system == "" || len(history) == 0 || history[len(history)-1].Role == Assistant {
 		return messages
 	}
 	// keys[i] stands for the first i messages.
-	keys := []historyKey{sha256.Sum256([]byte(namespace))}
+	keys := []historyKey{sha256.Sum256([]byte(owner.Namespace))}
 	for _, m := range history {
 		keys = append(keys, sha256.Sum256(fmt.Appendf(nil, "%s%s\n%s", keys[len(keys)-1], m.Role, m.Text)))
 	}
 	turn := pinnedTurn{seen: system, sent: system}
-	if previous, found := nearestTurn(p.previousTurns(keys, history), system); found {
+	if previous, found := nearestTurn(p.previousTurns(owner, keys, history), system); found {
 		turn = previous.next(system, len(history)-1)
 	}
 	if learn {
-		p.remember(keys[len(history)], turn)
+		p.remember(owner, keys[len(history)], turn)
 	}
 	for n := turn.notes; n != nil; n = n.earlier {
 		history[n.message].Text = joinTexts(history[n.message].Text, n.text)
@@ -104,27 +123,51 @@ func (p *Pinner) Pin(namespace string, messages []Message, learn bool) []Message
 }
 
 // previousTurns returns the requests that the latest known reply in history may have answered.
-func (p *Pinner) previousTurns(keys []historyKey, history []Message) []pinnedTurn {
+func (p *Pinner) previousTurns(owner archive.Owner, keys []historyKey, history []Message) []pinnedTurn {
+	var answered []historyKey
 	for i, m := range slices.Backward(history) {
-		if turns, known := p.turns.Peek(keys[i]); known && m.Role == Assistant {
-			return turns
+		if m.Role == Assistant {
+			answered = append(answered, keys[i])
 		}
 	}
-	return nil
+	return p.firstKnown(owner, answered...)
 }
 
-func (p *Pinner) remember(key historyKey, turn pinnedTurn) {
+// firstKnown returns the turns of the first of some histories that is in memory or in the archive.
+func (p *Pinner) firstKnown(owner archive.Owner, keys ...historyKey) []pinnedTurn {
+	var held pinnedHistory
+	p.mu.Lock()
+	if at := slices.IndexFunc(keys, func(key historyKey) (known bool) {
+		held, known = p.turns.Get(owner.Share(), key)
+		return known
+	}); at >= 0 {
+		keys = keys[:at]
+	}
+	p.mu.Unlock()
+	if stored := p.readTurns(owner, keys); stored != nil {
+		return stored
+	}
+	return held.turns
+}
+
+func (p *Pinner) remember(owner archive.Owner, key historyKey, turn pinnedTurn) {
+	turns := p.firstKnown(owner, key)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	turns, _ := p.turns.Peek(key)
+	// Another request may have come meanwhile.
+	if held, known := p.turns.Get(owner.Share(), key); known {
+		turns = held.turns
+	}
 	if turn.seen == turn.sent {
 		turn.seen = turn.sent // one copy, as it is counted
 	}
+	turn.inMemoryOnly = owner.ModelHash == nil
 	turns = slices.Concat([]pinnedTurn{turn}, turns[:min(len(turns), maxTurnsPerHistory-1)])
-	for len(turns) > 1 && pinnedBytes(key, turns) > maxPinnedBytes/2 {
+	for len(turns) > 1 && pinnedBytes(turns) > maxPinnedBytes/2 {
 		turns = slices.Delete(turns, len(turns)-1, len(turns))
 	}
-	p.turns.Put(key, turns)
+	p.turns.Put(owner.Share(), key, pinnedHistory{key, owner.Namespace, turns})
+	p.storeTurns(owner, key, turns)
 }
 
 // nearestTurn tells apart conversations that open alike, by the fewest changed lines.

@@ -2,6 +2,7 @@ package chat
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json/jsontext"
 	"errors"
 	"fmt"
@@ -80,13 +81,13 @@ func (t *Template) Source() string { return t.source }
 func (t *Template) Setting(c Conversation) string {
 	vars, _ := t.variables(Conversation{Thinking: c.Thinking, Effort: c.Effort, Variables: c.Variables}, t.abilities)
 	setting := sha256.New()
-	_, _ = fmt.Fprintf(setting, "%p", t)
+	_, _ = fmt.Fprintf(setting, "%d %s", len(t.source), t.source)
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		if strings.Contains(t.source, name) {
 			_, _ = fmt.Fprintf(setting, " %s=%x", name, sha256.Sum256([]byte(vars[name].String())))
 		}
 	}
-	return string(setting.Sum(nil))
+	return hex.EncodeToString(setting.Sum(nil))
 }
 
 // Bytes is the memory of what the template remembers of conversations.

@@ -54,7 +54,7 @@ func BenchmarkExplain(b *testing.B) {
 		tokenizing = append(tokenizing, time.Since(start))
 		return &Request{Template: "t", Conversation: c, Tokens: tokens, Stable: len(tokens), Computed: len(tokens), Text: vocab.Text}
 	}
-	var log Log
+	log := NewLog(nil)
 	for i := range 100 {
 		log.explain(request(0, source[systemBytes+100*(i+1):][:10*messageBytes]))
 	}

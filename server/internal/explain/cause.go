@@ -17,11 +17,14 @@ const (
 	TemplateRewrote Cause = "template_rewrote"
 	ModelChanged    Cause = "model_changed"
 	Evicted         Cause = "evicted"
+	Unloaded        Cause = "unloaded"
 	NoCheckpoint    Cause = "no_checkpoint"
 	Disabled        Cause = "disabled"
 )
 
-// Advice has one sentence for each cause.
+func (c Cause) isHealthy() bool { return c == Append || c == New }
+
+// Advice has one sentence for each cause, as it suits a server with the default flags.
 var Advice = map[Cause]string{
 	Append:          "Nothing to change: only new input was prefilled.",
 	New:             "Nothing to change: this starts a conversation.",
@@ -32,9 +35,10 @@ var Advice = map[Cause]string{
 	HistoryEdited:   "Leave earlier messages as they were sent, or change many at once and rarely.",
 	Compacted:       "Compact as rarely as the context allows, and keep the system prompt and tools as they were.",
 	TemplateChanged: "Keep chat_template_kwargs and the reasoning settings fixed through a conversation.",
-	TemplateRewrote: "The template renders finished turns differently later: leave --reasoning-preserve on, and if it has an option of its own for that, set it in chat_template_kwargs.",
+	TemplateRewrote: "The template renders finished turns differently later: if it has an option to keep them as they were, set it in chat_template_kwargs.",
 	ModelChanged:    "Keep a conversation on one model, since each has its own cache.",
-	Evicted:         "Raise --cache-ram or --cache-disk, so that this conversation stays cached, or -c and -np if --cache-reuse has moved it.",
+	Evicted:         "Raise --cache-ram or --cache-disk, so that this conversation stays cached.",
+	Unloaded:        "Turn the disk tier on with --cache-disk, or keep the model loaded: only that tier outlasts sleep and an unload.",
 	NoCheckpoint:    "This model resumes only at checkpoints: branch at the start of a message, and leave room for them in --cache-ram.",
-	Disabled:        "Leave out cache_prompt: false, and do not run the server with --no-cache-prompt.",
+	Disabled:        "Leave out cache_prompt: false.",
 }

@@ -21,6 +21,8 @@ type finding struct {
 	common, reusable int
 	// continues means that the request belongs to the earlier one's conversation.
 	continues bool
+	// moved means that a change cost nothing, since the state after it was moved.
+	moved bool
 }
 
 // comparison is a request and the nearest earlier one.
@@ -43,22 +45,41 @@ func diagnose(now *outline, recent []*outline) (finding, *outline) {
 	if old != nil && old.At.Before(now.Admitted) {
 		known = max(known, min(f.common, old.Computed, len(now.Tokens)-1))
 	}
-	healthy := f.cause == Append || f.cause == New
+	healthy := f.cause.isHealthy()
 	switch {
 	case now.NoCache:
 		f.cause = Disabled
+	case !healthy && now.moved && f.reusable-now.Cached <= slack:
+		f.cause, f.moved = New, true
+		if f.continues {
+			f.cause = Append
+		}
 	case now.Stored-now.Cached > slack && healthy:
 		f.cause, f.reusable = NoCheckpoint, known
 	case known-max(now.Cached, now.Stored) > max(slack, f.reusable-f.common):
 		// More was lost for want of state than to any change in the text.
-		f.cause, f.reusable = Evicted, max(known, f.reusable)
+		f.cause, f.reusable = whyStateIsGone(old, now), max(known, f.reusable)
 	case f.cause == New && now.resumesHistory():
 		f.cause = Append
 	}
 	return f, old
 }
 
-// resumesHistory reports whether the cache held a conversation that is not remembered here, as after a restart.
+// whyStateIsGone explains the loss of a prefix that the earlier request had computed.
+func whyStateIsGone(old, now *outline) Cause {
+	switch {
+	case old.Load == now.Load:
+		return Evicted
+	case old.Layout == now.Layout && now.diskEvicts() && !old.moved:
+		return Evicted
+	case old.Model != now.Model:
+		return ModelChanged
+	default:
+		return Unloaded
+	}
+}
+
+// resumesHistory reports whether the cache held a conversation that is not remembered here, as on another replica.
 func (o *outline) resumesHistory() bool {
 	at := slices.IndexFunc(o.history, func(t turn) bool { return t.role == chat.Assistant })
 	if at < 1 || o.Cached == 0 {
@@ -83,7 +104,7 @@ func (c comparison) find() finding {
 		f = c.findInPlainText(f)
 	case !c.related():
 		f = c.findInPreamble(f)
-	case old.Model != now.Model:
+	case old.Weights != now.Weights:
 		f.cause = ModelChanged
 	case old.Template != now.Template:
 		f.cause = TemplateChanged
@@ -189,7 +210,7 @@ func (c comparison) findInPreamble(f finding) finding {
 	const alike = 0.8
 	old, now := c.old, c.now
 	f.cause, f.continues = New, false
-	if old.Model != now.Model || old.Template != now.Template || f.reusable-now.Cached <= slack {
+	if old.Weights != now.Weights || old.Template != now.Template || f.reusable-now.Cached <= slack {
 		f.reusable = 0
 		return f
 	}
@@ -206,7 +227,7 @@ func (c comparison) findInPreamble(f finding) finding {
 
 func (c comparison) toolsCause() Cause {
 	switch {
-	case c.old.sortedTools == c.now.sortedTools:
+	case slices.Equal(c.old.sortedTools, c.now.sortedTools):
 		return ToolsReordered
 	case slices.Equal(c.old.toolNames, c.now.toolNames) && volatile.Differ(c.old.tools, c.now.tools):
 		return VolatileText
@@ -244,7 +265,7 @@ func (c comparison) findInPlainText(f finding) finding {
 	switch {
 	case f.reusable-f.common <= slack:
 		f.cause, f.reusable, f.continues = New, 0, false
-	case c.old.Model != c.now.Model:
+	case c.old.Weights != c.now.Weights:
 		f.cause = ModelChanged
 	case c.old.Template != c.now.Template:
 		f.cause = TemplateChanged

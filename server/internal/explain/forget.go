@@ -1,31 +1,61 @@
 package explain
 
-// Forget drops the requests of a namespace whose tokens erased accepts, so that no later explanation quotes them.
-// An entry does not say whose text its excerpts are, so all of the tenant's lose theirs.
-func (l *Log) Forget(tenant, namespace string, erased func(tokens []int32) bool) {
-	// The memory belongs to one explanation at a time, so this takes its turn as one.
-	done := make(chan struct{})
-	defer close(done)
-	l.mu.Lock()
-	previous := l.caughtUp
-	l.caughtUp = done
-	l.mu.Unlock()
-	if previous != nil {
-		<-previous
+import (
+	"errors"
+	"fmt"
+
+	"simmer/server/internal/archive"
+)
+
+// Forget drops the requests of a namespace whose tokens erased accepts, so that no later explanation quotes them, and takes
+// all their text out of the archive. An entry does not say whose text its excerpts are, so all of the tenant's lose theirs.
+func (l *Log) Forget(tenant, namespace string, erased func(tokens []int32) bool) (err error) {
+	if l.OnForget != nil {
+		l.OnForget(tenant, namespace)
 	}
-	for _, o := range l.memory.recent(namespace) {
-		if erased(o.Tokens) {
-			l.memory.remove(o)
+	<-l.inTurn(func() {
+		// Titles are kept by what remains, so that must be known.
+		if _, isGuest := l.counts.Get(archive.GuestShare, tenant); !isGuest {
+			l.lastID(archive.Owner{Tenant: tenant})
 		}
+		redact := redaction{namespace, l.memory.forget(tenant, namespace, erased)}
+		l.redactEntries(tenant, redact)
+		err = errors.Join(
+			l.archive.Erase(tenant, namespace, erased, archive.Prompts, archive.Responses, archive.Stabilized, archive.Dates),
+			archive.Redact(l.archive, archive.Entries, tenant, func(namespace string, s *storedEntry) bool { return redact.apply(namespace, &s.Entry) }),
+		)
+	})
+	if err != nil {
+		return fmt.Errorf("the history: %w", err)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.counts != nil {
-		l.keptBytes = l.memory.bytes + l.counts.Bytes()
+	return nil
+}
+
+// redaction takes out of an entry what may be an erased conversation's.
+type redaction struct {
+	namespace string
+	// titles are those of the namespace's conversations that remain.
+	titles map[string]bool
+}
+
+func (r redaction) apply(namespace string, e *Entry) (changed bool) {
+	if d := e.Divergence; d != nil && d.Shared+d.Before+d.After != "" {
+		e.Divergence, changed = &Divergence{Request: d.Request, Message: d.Message, Token: d.Token}, true
 	}
-	for i, entry := range l.entries {
-		if d := entry.Divergence; d != nil && entry.tenant == tenant {
-			l.entries[i].Divergence = &Divergence{Request: d.Request, Message: d.Message, Token: d.Token}
+	if namespace == r.namespace && e.Title != "" && !r.titles[e.Title] {
+		e.Title, changed = "", true
+	}
+	return changed
+}
+
+func (l *Log) redactEntries(tenant string, redact redaction) {
+	for _, share := range archive.SharesOf(tenant) {
+		// All are put back, which keeps their order.
+		for _, e := range l.entries.Values(share) {
+			if e.Owner.Tenant == tenant {
+				redact.apply(e.Owner.Namespace, &e)
+			}
+			l.entries.Put(share, e.key, e)
 		}
 	}
 }

@@ -2,21 +2,24 @@ package explain
 
 import (
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"simmer/internal/bounded"
+	"simmer/server/internal/archive"
 )
 
 const (
-	// maxEntries bounds the log. An entry has only excerpts.
-	maxEntries = 1000
+	// maxEntries bounds a tenant's entries, and the next two those of all. An entry has only excerpts.
+	maxEntries                        = 1000
+	maxAllEntries, maxAllEntriesBytes = 16_000, 16 << 20
 	// maxBacklogBytes bounds the requests that have yet to be explained.
 	maxBacklogBytes = 64 << 20
-	// maxCountsBytes has room for more tenants than there are entries, so no two of a tenant's entries have one id.
-	maxCountsBytes = 1 << 20
+	// maxCounts has room for every tenant that has entries, so no two of a tenant's entries have one id.
+	maxCounts = maxAllEntries
 )
 
 // Entry is the explanation of one request.
@@ -26,8 +29,10 @@ type Entry struct {
 	// Conversation is the ID of the first request of the conversation that this one belongs to.
 	Conversation int    `json:"conversation"`
 	Model        string `json:"model"`
-	Cause        Cause  `json:"cause"`
-	Advice       string `json:"advice"`
+	// Title is the first words of the conversation's first user message. It is empty if the request was not cached, or is erased.
+	Title  string `json:"title"`
+	Cause  Cause  `json:"cause"`
+	Advice string `json:"advice"`
 
 	PromptTokens    int    `json:"prompt_tokens"`
 	CachedTokens    int    `json:"cached_tokens"`
@@ -46,7 +51,8 @@ type Entry struct {
 	// Person is the Request's, for OnEntry.
 	Person string `json:"-"`
 
-	tenant string
+	Owner archive.Owner `json:"-"`
+	key   string
 }
 
 // Divergence is where a request leaves the nearest earlier one.
@@ -61,41 +67,54 @@ type Divergence struct {
 	After  string `json:"after"`
 }
 
-// Log explains requests in the background, in the order of their ends, and keeps the latest explanations.
-type Log struct {
-	// OnEntry, if set, is called with each entry before any reader can see it.
-	OnEntry func(Entry)
-
-	mu sync.Mutex
-	// caughtUp is closed once all that was added has been explained.
-	caughtUp chan struct{}
-	entries  []Entry
-	// backlogBytes are those of the requests that wait to be explained, and keptBytes those of memory and counts.
-	backlogBytes, keptBytes int
-
-	// These belong to the explanation that is under way.
-	memory memory
-	// counts numbers each tenant's requests apart, so that ids tell nothing of the others.
-	counts *bounded.LRU[string, int]
+func (e Entry) bytes() int {
+	const entryBytes, divergenceBytes = 512, 80
+	bytes := entryBytes + len(e.Model) + len(e.Title) + len(e.Advice)
+	if d := e.Divergence; d != nil {
+		bytes += divergenceBytes + len(d.Shared) + len(d.Before) + len(d.After)
+	}
+	return bytes
 }
 
-// Add has a request explained. It returns at once, unless explanations have fallen far behind.
-func (l *Log) Add(r Request) {
-	r.Conversation = compared(r.Conversation)
-	done, bytes := make(chan struct{}), r.bytes()
+// Log explains requests in the background, in the order of their ends, and keeps the latest explanations.
+type Log struct {
+	// OnEntry, if set, is called with each new entry before any reader can see it.
+	OnEntry func(Entry)
+	// OnForget, if set, is called before Forget changes the archive, for others that write to it.
+	OnForget func(tenant, namespace string)
+	archive  *archive.Archive
+
+	mu sync.Mutex
+	// caughtUp is closed once the latest turn has ended.
+	caughtUp chan struct{}
+	// backlogBytes are those of the requests that wait to be explained, and keptBytes those of the stores below.
+	backlogBytes, keptBytes int
+
+	// These belong to the turn that is under way.
+	entries *bounded.Shares[string, Entry]
+	memory  memory
+	// counts numbers each tenant's requests apart, so that ids tell nothing of the others.
+	counts *bounded.Shares[string, int]
+}
+
+// NewLog returns one that goes on from what the archive has, which may be nil.
+func NewLog(a *archive.Archive) *Log {
+	const tenantBytes = 64
+	return &Log{
+		archive: a, memory: newMemory(), entries: bounded.NewShares[string](maxAllEntries, maxAllEntriesBytes, Entry.bytes),
+		counts: bounded.NewShares[string](maxCounts, math.MaxInt, func(int) int { return tenantBytes }),
+	}
+}
+
+// inTurn does work in the background, after all that came before it.
+func (l *Log) inTurn(work func()) (done chan struct{}) {
+	done = make(chan struct{})
 	l.mu.Lock()
 	previous := l.caughtUp
 	l.caughtUp = done
-	l.backlogBytes += bytes
-	behind := l.backlogBytes > maxBacklogBytes
 	l.mu.Unlock()
 	go func() {
 		defer close(done)
-		defer func() {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.backlogBytes -= bytes
-		}()
 		if previous != nil {
 			<-previous
 		}
@@ -105,33 +124,55 @@ func (l *Log) Add(r Request) {
 				slog.Error("cannot explain a request", "cause", cause)
 			}
 		}()
+		work()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.keptBytes = l.entries.Bytes() + l.memory.Bytes() + l.counts.Bytes()
+	}()
+	return done
+}
+
+// Add has a request explained. It returns at once, unless explanations have fallen far behind.
+func (l *Log) Add(r Request) {
+	r.Conversation = compared(r.Conversation)
+	bytes := r.bytes()
+	behind := l.addBacklog(bytes) > maxBacklogBytes
+	done := l.inTurn(func() {
+		defer l.addBacklog(-bytes)
 		entry := l.explain(&r)
 		entry.Person = r.Person
 		if l.OnEntry != nil {
 			l.OnEntry(entry)
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.entries = append(l.entries[max(0, len(l.entries)-maxEntries+1):], entry)
-		l.keptBytes = l.memory.bytes + l.counts.Bytes()
-	}()
+		l.keep(entry)
+	})
 	if behind {
 		<-done
 	}
 }
 
-// Bytes is the memory of the entries, and of the requests that are remembered or wait to be explained.
-func (l *Log) Bytes() int {
-	const entryBytes, divergenceBytes = 320, 80
+func (l *Log) addBacklog(bytes int) (total int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	bytes := l.backlogBytes + l.keptBytes + entryBytes*len(l.entries)
-	for _, entry := range l.entries {
-		if d := entry.Divergence; d != nil {
-			bytes += divergenceBytes + len(d.Shared) + len(d.Before) + len(d.After)
-		}
+	l.backlogBytes += bytes
+	return l.backlogBytes
+}
+
+// keep belongs to the turn that is under way.
+func (l *Log) keep(e Entry) {
+	share := e.Owner.Share()
+	l.entries.Put(share, e.key, e)
+	if l.entries.Count(share) > maxEntries {
+		oldest := l.entries.RemoveOldest(share)
+		l.archive.Discard(archive.Entries, oldest.Owner.Tenant, oldest.key)
 	}
-	return bytes
+}
+
+// Bytes is the memory of the entries, and of the requests that are remembered or wait to be explained.
+func (l *Log) Bytes() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.backlogBytes + l.keptBytes
 }
 
 // Wait returns once every request that was added has its entry.
@@ -144,61 +185,69 @@ func (l *Log) Wait() {
 	}
 }
 
-// Entries returns a tenant's entries, newest first.
-func (l *Log) Entries(tenant string) []Entry {
-	l.Wait()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var entries []Entry
-	for _, entry := range slices.Backward(l.entries) {
-		if entry.tenant == tenant {
-			entries = append(entries, entry)
-		}
-	}
+// Entries returns those of a tenant that is no guest, newest first.
+func (l *Log) Entries(tenant string) (entries []Entry) {
+	<-l.inTurn(func() {
+		l.lastID(archive.Owner{Tenant: tenant})
+		entries = l.entries.Values(tenant)
+	})
+	slices.Reverse(entries)
 	return entries
 }
 
 func (l *Log) explain(r *Request) Entry {
-	if l.counts == nil {
-		l.counts = bounded.NewLRU(maxCountsBytes, func(tenant string, _ int) int { return len(tenant) })
-	}
-	count, _ := l.counts.Get(r.Tenant)
-	count++
-	l.counts.Put(r.Tenant, count)
-	now := newOutline(r)
-	now.id, now.conversation = count, count
-	f, old := diagnose(now, l.memory.recent(r.Namespace))
+	now, key := newOutline(r), newKey()
+	now.id = l.lastID(r.Owner) + 1
+	l.counts.Put(r.Share(), r.Tenant, now.id)
+	now.conversation, now.lineage = now.id, lineage{Key: key, First: key}
+	f, old := diagnose(now, l.memory.recent(r.Share(), r.Namespace))
 	if f.continues {
-		now.conversation = old.conversation
+		now.conversation, now.lineage.First = old.conversation, old.lineage.First
 	}
+	entry := newEntry(f, old, now)
+	// A request that stays out of the cache leaves no text here either.
+	if r.NoCache {
+		return entry
+	}
+	entry.Title = now.title()
+	stored := storedEntry{Lineage: now.lineage}
+	if !f.cause.isHealthy() && old != nil {
+		entry.Divergence, stored.Against = divergence(old, now, f), old.lineage.Key
+	}
+	stored.Entry = entry
+	owner := r.Owner
+	now.detach()
+	l.archive.Put(owner, archive.Record{Kind: archive.Entries, Key: key, Content: stored, Bytes: entry.bytes()})
+	l.archive.Put(owner, now.record())
+	if f.continues && f.common >= old.Stable && r.Computed >= old.Stable {
+		l.memory.remove(old)
+		l.archive.Discard(archive.Prompts, old.Tenant, old.lineage.Key)
+	}
+	l.memory.add(now)
+	return entry
+}
+
+// newEntry has none of the request's text.
+func newEntry(f finding, old, now *outline) Entry {
+	r := now.Request
 	lost := max(0, f.reusable-r.Cached)
 	if f.cause == Disabled {
 		lost = max(lost, f.common)
 	}
 	entry := Entry{
-		ID: now.id, Time: r.At, Conversation: now.conversation, Model: r.Model, Cause: f.cause, Advice: Advice[f.cause],
+		ID: now.id, Time: r.At, Conversation: now.conversation, Model: r.Model, Cause: f.cause, Advice: advise(f, old, now),
 		PromptTokens: len(r.Tokens), CachedTokens: r.Cached, FreshTokens: len(r.Tokens) - r.Cached, GeneratedTokens: r.Generated, Tier: r.Tier,
-		SavedSeconds: float64(r.Cached) * r.SecondsPerToken, tenant: r.Tenant,
+		SavedSeconds: float64(r.Cached) * r.SecondsPerToken,
+		Owner:        archive.Owner{Tenant: r.Tenant, Namespace: r.Namespace, IsGuest: r.IsGuest}, key: now.lineage.Key,
 	}
 	if r.PromptTime > 0 {
 		entry.FirstTokenSeconds = (r.QueueTime + r.PromptTime).Seconds()
 	}
-	if f.cause != Append && f.cause != New {
+	if !f.cause.isHealthy() {
 		entry.LostTokens, entry.LostSeconds = lost, float64(lost)*r.SecondsPerToken
 		if r.PromptTime > 0 {
 			entry.LostSeconds = r.PromptTime.Seconds() * float64(lost) / float64(entry.FreshTokens)
 		}
-		// A request that stays out of the cache leaves no text here either.
-		if old != nil && !r.NoCache {
-			entry.Divergence = divergence(old, now, f)
-		}
-	}
-	if !r.NoCache {
-		if f.continues && f.common >= old.Stable && r.Computed >= old.Stable {
-			l.memory.remove(old)
-		}
-		now.detach()
-		l.memory.add(now)
 	}
 	return entry
 }
@@ -210,7 +259,7 @@ func divergence(old, now *outline, f finding) *Divergence {
 	from := max(0, f.common-tokensBefore)
 	excerpt := func(o *outline, to int) string {
 		text := o.opening // another model has no token in common
-		if o.Model == now.Model {
+		if o.Weights == now.Weights {
 			text = now.text(o.Tokens[from:min(to, len(o.Tokens))])
 		}
 		return strings.ToValidUTF8(text[:min(len(text), maxExcerptBytes)], "")
@@ -219,7 +268,7 @@ func divergence(old, now *outline, f finding) *Divergence {
 		Request: old.id, Token: f.common,
 		Shared: excerpt(now, f.common), Before: excerpt(old, f.common+tokensAfter), After: excerpt(now, f.common+tokensAfter),
 	}
-	if f.cause == TemplateRewrote || f.cause == Evicted || f.cause == NoCheckpoint {
+	if f.cause == TemplateRewrote || f.cause == Evicted || f.cause == Unloaded || f.cause == NoCheckpoint {
 		f.message = now.messageAt(f.common)
 	}
 	if f.message >= 0 {

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"log/slog"
 	"strconv"
 	"strings"
 	"testing"
@@ -8,40 +9,109 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"simmer/server/internal/archive"
 	"simmer/server/internal/chat"
 )
 
 func saying(tenant, text string) Request {
 	return Request{
-		Tenant: tenant, Namespace: tenant, Template: "t", Tokens: []int32{1}, Text: func([]int32) string { return "" },
+		Owner: archive.Owner{Tenant: tenant, Namespace: tenant}, Template: "t", Tokens: []int32{1}, Text: func([]int32) string { return "" },
 		Conversation: chat.Conversation{Messages: []chat.Message{{Role: chat.User, Text: text}}},
 	}
 }
 
 func TestTextThatRepeatsItselfCountsInFull(t *testing.T) {
-	var log Log
+	log := NewLog(nil)
 	log.Add(saying("", strings.Repeat("a", 1<<20)))
 	log.Wait()
-	require.Greater(t, log.memory.bytes, 1<<20)
+	require.Greater(t, log.memory.Bytes(), 1<<20)
 }
 
-func TestTenantsAreForgottenOnlyAfterTheirEntries(t *testing.T) {
-	var log Log
-	for i := range 10 * maxEntries {
-		r := saying(strings.Repeat("0", 60)+strconv.Itoa(i), "")
-		r.NoCache = true
+func TestAFloodLeavesOthersTheirHistory(t *testing.T) {
+	for flood, nth := range map[string]func(i int) Request{
+		"one key": func(i int) Request { return saying("bob", strconv.Itoa(i)) },
+		"made-up guests": func(i int) Request {
+			r := saying(strconv.Itoa(i), "")
+			r.IsGuest = true
+			return r
+		},
+	} {
+		log := NewLog(nil)
+		log.Add(saying("ann", "Hello"))
+		for i := range maxRemembered + 1 {
+			log.Add(nth(i))
+		}
+		log.Wait()
+		require.Len(t, log.memory.recent("ann", "ann"), 1, flood)
+		require.Len(t, log.Entries("ann"), 1, flood)
+	}
+}
+
+func TestIDsGoOnWhileATenantHasEntries(t *testing.T) {
+	log := NewLog(nil)
+	log.Add(saying("ann", "Hello"))
+	for i := range maxCounts + 1 {
+		r := saying(strconv.Itoa(i), "")
+		r.NoCache, r.IsGuest = true, true
 		log.Add(r)
 	}
-	log.Wait()
-	require.LessOrEqual(t, log.counts.Bytes(), maxCountsBytes)
-	_, counted := log.counts.Peek(log.entries[0].tenant)
-	require.True(t, counted)
+	log.Add(saying("ann", "Again"))
+	require.Equal(t, 2, log.Entries("ann")[0].ID)
+	require.Less(t, log.counts.Count(archive.GuestShare), maxCounts)
+}
+
+func TestTheHistoriesOfTwoServersAreMerged(t *testing.T) {
+	dir, tenant := t.TempDir(), strings.Repeat("a", 64)
+	open := func() *Log {
+		log := NewLog(archive.Open(dir, slog.Default()))
+		log.Entries(tenant)
+		return log
+	}
+	say := func(log *Log, text string) {
+		r := saying(tenant, text)
+		r.Stable, r.ModelHash = 1, func() string { return "" }
+		log.Add(r)
+		log.Wait()
+		require.NoError(t, log.archive.Flush(t.Context()))
+	}
+	first, second := open(), open()
+	for range 2 {
+		say(first, "Tides")
+		say(second, "Rain")
+	}
+	for range 2 {
+		var got [][3]any
+		for _, e := range open().Entries(tenant) {
+			got = append(got, [3]any{e.ID, e.Conversation, e.Title})
+		}
+		require.Equal(t, [][3]any{{4, 2, "Rain"}, {3, 1, "Tides"}, {2, 2, "Rain"}, {1, 1, "Tides"}}, got)
+	}
+	third := open()
+	say(third, "Rain")
+	latest := third.Entries(tenant)[0]
+	require.Equal(t, [2]int{5, 2}, [2]int{latest.ID, latest.Conversation})
+}
+
+func TestTitles(t *testing.T) {
+	for text, want := range map[string]string{
+		"  Why is\r\nthe sky blue? ": "Why is the sky blue?",
+		"<b>bold</b> words":          "<b>bold</b> words",
+		"<system-reminder>\nRules\n</system-reminder>\nFix the build": "Fix the build",
+		"<environment_context>bash</environment_context>":             "<environment_context>bash</environment_context>",
+		chat.MediaMarker + "What is this?":                            "[image] What is this?",
+		strings.Repeat("words ", 40):                                  strings.Repeat("words ", 12) + "words…",
+		strings.Repeat("字", 2000):                                     strings.Repeat("字", maxTitleRunes) + "…",
+	} {
+		r := saying("", text)
+		require.Equal(t, want, newOutline(&r).title())
+	}
 }
 
 func TestRequestsWaitOnceExplanationsAreFarBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		resumed, added := make(chan struct{}), make(chan struct{}, 2)
-		log := Log{OnEntry: func(Entry) { <-resumed }}
+		log := NewLog(nil)
+		log.OnEntry = func(Entry) { <-resumed }
 		large := saying("", "")
 		large.Reply, large.NoCache = strings.Repeat("a", maxBacklogBytes/2), true
 		go func() {

@@ -3,6 +3,8 @@ package explain
 import (
 	"slices"
 
+	"simmer/internal/bounded"
+	"simmer/server/internal/archive"
 	"simmer/server/internal/chat"
 )
 
@@ -14,34 +16,38 @@ const (
 	maxSearched = 40_000
 )
 
-// memory holds earlier requests, oldest first.
+// memory holds earlier requests by their keys.
 type memory struct {
-	outlines []*outline
-	bytes    int
+	*bounded.Shares[string, *outline]
 }
 
-func (m *memory) add(o *outline) {
-	m.outlines, m.bytes = append(m.outlines, o), m.bytes+o.bytes
-	for len(m.outlines) > maxRemembered || m.bytes > maxRememberedBytes {
-		m.remove(m.outlines[0])
-	}
+func newMemory() memory {
+	return memory{bounded.NewShares[string](maxRemembered, maxRememberedBytes, func(o *outline) int { return o.bytes })}
 }
 
-func (m *memory) remove(o *outline) {
-	if at := slices.Index(m.outlines, o); at >= 0 {
-		m.outlines, m.bytes = slices.Delete(m.outlines, at, at+1), m.bytes-o.bytes
-	}
-}
+func (m memory) add(o *outline)    { m.Put(o.Share(), o.lineage.Key, o) }
+func (m memory) remove(o *outline) { m.Remove(o.Share(), o.lineage.Key) }
 
 // recent returns the requests of a namespace, newest first.
-func (m *memory) recent(namespace string) []*outline {
-	var found []*outline
-	for _, o := range slices.Backward(m.outlines) {
-		if o.Namespace == namespace {
-			found = append(found, o)
+func (m memory) recent(share, namespace string) []*outline {
+	found := slices.DeleteFunc(m.Values(share), func(o *outline) bool { return o.Namespace != namespace })
+	slices.Reverse(found)
+	return found
+}
+
+// forget removes those of a namespace whose tokens erased accepts, and returns the titles of its others.
+func (m memory) forget(tenant, namespace string, erased func([]int32) bool) (titles map[string]bool) {
+	titles = map[string]bool{}
+	for _, share := range archive.SharesOf(tenant) {
+		for _, o := range m.recent(share, namespace) {
+			if erased(o.Tokens) {
+				m.remove(o)
+			} else {
+				titles[o.title()] = true
+			}
 		}
 	}
-	return found
+	return titles
 }
 
 // nearest returns the candidate that shares most text with o, or nil. Of equals it takes the one
@@ -67,7 +73,7 @@ func nearest(o *outline, candidates []*outline) *outline {
 }
 
 func commonTokens(old, now *outline) int {
-	if old.Model != now.Model {
+	if old.Weights != now.Weights {
 		return 0
 	}
 	return chat.CommonPrefix(old.Tokens, now.Tokens)

@@ -3,6 +3,8 @@ package explain
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json/jsontext"
 	"fmt"
 	"hash/maphash"
@@ -11,16 +13,21 @@ import (
 	"time"
 
 	"simmer/llama"
+	"simmer/server/internal/archive"
 	"simmer/server/internal/chat"
 )
 
 // Request is a request whose reply has ended.
 type Request struct {
-	// Tenant may see the explanation, and only requests of one Namespace are compared.
-	Tenant, Namespace string
+	// Its Tenant may see the explanation, and only requests of one Namespace are compared.
+	archive.Owner
 	// Person is the name under which the request is logged and counted.
 	Person string
-	Model  string
+	// Model is a name. Weights stands for the model's file and adapters, under any name.
+	Model, Weights string
+	// Load differs each time that a model is loaded, and Layout if state of the one load cannot serve the other.
+	Load, Layout string
+	Setup
 	// Template stands for the template and its options. It is empty for a plain completion.
 	Template string
 	// Conversation has no messages for a plain completion.
@@ -81,15 +88,19 @@ type outline struct {
 	history []turn
 	// leading is the number of messages in system.
 	leading int
-	// tools is the text of all tools, and sortedTools the same with order taken out.
-	tools, sortedTools string
-	toolNames          []string
+	// tools is the text of all tools, and sortedTools that of each with order taken out.
+	tools                  string
+	sortedTools, toolNames []string
 	// preamble and body hold the size of each chunk, by its hash.
 	preamble, body chunks
 
 	// opening is the text of the first tokens. A remembered outline has no Text, which would keep an unloaded model's vocabulary.
 	opening string
 
+	// moved means that the request used state that --cache-reuse has moved.
+	moved bool
+
+	lineage          lineage
 	id, conversation int
 	bytes            int
 }
@@ -102,22 +113,20 @@ type turn struct {
 }
 
 func newOutline(r *Request) *outline {
-	o := &outline{Request: r, preamble: chunks{}, body: chunks{}}
+	o := &outline{Request: r, moved: r.ReusesChunks && r.Cached > r.Stored}
 	var rest []chat.Message
 	o.system, rest = chat.SplitSystem(r.Conversation.Messages)
 	o.leading = len(r.Conversation.Messages) - len(rest)
 	for _, m := range rest {
 		t := turn{role: m.Role, text: chat.Readable(m.Text), reasoning: m.Reasoning}
 		for _, image := range m.Images {
-			t.images = maphash.String(chunkSeed, fmt.Sprint(t.images, image.Prompt.Tokens))
+			sum := sha256.Sum256(fmt.Append(nil, t.images, image.Prompt.Tokens))
+			t.images = binary.LittleEndian.Uint64(sum[:])
 		}
 		for _, call := range m.Calls {
 			t.calls += call.Name + formatted(jsontext.Value(call.Arguments))
 		}
 		o.history = append(o.history, t)
-		for _, text := range []string{t.text, t.reasoning, t.calls} {
-			o.body.add(text)
-		}
 	}
 	if o.isPlain() {
 		o.system = o.text(r.Tokens)
@@ -128,21 +137,34 @@ func newOutline(r *Request) *outline {
 			head := tool.Name + "\n" + tool.Description + "\n"
 			listed, sorted = append(listed, head+formatted(tool.Parameters)), append(sorted, head+formatted(tool.Parameters, jsontext.ReorderRawObjects(true)))
 			o.toolNames = append(o.toolNames, tool.Name)
-			o.preamble.add(sorted[len(sorted)-1])
 		}
 	}
 	slices.Sort(sorted)
-	o.tools, o.sortedTools = strings.Join(listed, "\n"), strings.Join(sorted, "\n")
-	o.preamble.add(o.system)
+	o.tools, o.sortedTools = strings.Join(listed, "\n"), sorted
+	o.cut()
+	o.opening = o.text(o.Tokens[:min(len(o.Tokens), tokensAfter)])
 
 	r.Conversation = chat.Conversation{}
 	return o
 }
 
+// cut fills in the chunks.
+func (o *outline) cut() {
+	o.preamble, o.body = chunks{}, chunks{}
+	for _, text := range append([]string{o.system}, o.sortedTools...) {
+		o.preamble.add(text)
+	}
+	for _, t := range o.history {
+		for _, text := range []string{t.text, t.reasoning, t.calls} {
+			o.body.add(text)
+		}
+	}
+}
+
 // detach readies an outline to be remembered. It copies each text, which may be a part of a far larger one, and counts the bytes.
 func (o *outline) detach() {
-	const outlineBytes, turnBytes, nameBytes, chunkBytes = 1280, 72, 16, 40
-	o.opening, o.Text = o.text(o.Tokens[:min(len(o.Tokens), tokensAfter)]), nil
+	const outlineBytes, turnBytes, nameBytes, chunkBytes = 1664, 72, 32, 40
+	o.Text, o.ModelHash = nil, nil
 	o.bytes = outlineBytes + 4*cap(o.Tokens) + turnBytes*cap(o.history) + nameBytes*cap(o.toolNames) + chunkBytes*(len(o.preamble)+len(o.body))
 	keep := func(texts ...*string) {
 		for _, text := range texts {
@@ -150,12 +172,12 @@ func (o *outline) detach() {
 			o.bytes += len(*text)
 		}
 	}
-	keep(&o.Model, &o.Template, &o.Reply, &o.opening, &o.system, &o.tools, &o.sortedTools)
+	keep(&o.Model, &o.Template, &o.Reply, &o.opening, &o.system, &o.tools)
 	for i := range o.history {
 		keep(&o.history[i].text, &o.history[i].reasoning, &o.history[i].calls)
 	}
 	for i := range o.toolNames {
-		keep(&o.toolNames[i])
+		keep(&o.toolNames[i], &o.sortedTools[i])
 	}
 }
 

@@ -159,6 +159,7 @@ func (ch *Chatter) settle(ctx context.Context, c chat.Conversation, p *Params, l
 	if c, err = input.LoadImages(ctx, ch.Model, tenant.Namespace(ctx, p.CacheSalt), c); err != nil {
 		return c, prefill, err
 	}
+	c.Dates = chat.StoredDates{Archive: ch.History.Archive, Owner: ch.Owner(ctx, *p)}
 	return ch.splitPrefill(ch.stabilize(ctx, c, *p, learn), p.ContinueFinalMessage)
 }
 
@@ -167,7 +168,7 @@ func (ch *Chatter) stabilize(ctx context.Context, c chat.Conversation, p Params,
 		c.Tools = chat.SortTools(c.Tools)
 	}
 	if ch.Pinner != nil && p.caches(ctx) {
-		c.Messages = ch.Pinner.Pin(tenant.Namespace(ctx, p.CacheSalt), c.Messages, learn)
+		c.Messages = ch.Pinner.Pin(ch.Owner(ctx, p), c.Messages, learn)
 	}
 	return c
 }

@@ -15,7 +15,6 @@ import (
 	"simmer/server/internal/inflight"
 	"simmer/server/internal/loaded"
 	"simmer/server/internal/saved"
-	"simmer/server/internal/tenant"
 	"simmer/slots"
 )
 
@@ -34,6 +33,7 @@ type Runner struct {
 	Adapters     adapter.Set
 	Saved        *saved.Slots
 	Explanations *explain.Log
+	History      History
 	// PingInterval is the longest that a stream may be silent. 0 or less means that there is no limit.
 	PingInterval time.Duration
 	// Special and ContextShift are described at server.Model.
@@ -148,23 +148,4 @@ func (r *Runner) pings(p Params) <-chan time.Time {
 		interval = time.Duration(*p.PingSeconds) * time.Second
 	}
 	return time.Tick(interval / 2)
-}
-
-// explain logs a request, given what is particular to a chat. One that never got a slot has nothing to explain,
-// and a prompt counts once however many choices it has.
-func (r *Runner) explain(ctx context.Context, entry explain.Request, prompt chat.Prompt, p Params, s Summary) {
-	if !s.begun || p.repeat {
-		return
-	}
-	entry.Tenant, entry.Namespace, entry.Model = tenant.Name(ctx), tenant.Namespace(ctx, p.CacheSalt), r.Name()+p.Variant()
-	entry.Person = tenant.PersonOf(ctx).Name
-	entry.Tokens, entry.Stable, entry.Text = prompt.Tokens, prompt.Marks[len(prompt.Marks)-1], r.Vocab.Text
-	entry.NoCache, entry.Tier = !p.caches(ctx), string(s.Tier)
-	entry.Cached, entry.Stored, entry.Computed, entry.Generated = s.cachedPositions, s.Stored, s.Computed, s.Generated
-	if s.Cached == 0 {
-		entry.Tier = "none"
-	}
-	entry.At, entry.QueueTime, entry.PromptTime, entry.SecondsPerToken = time.Now(), s.QueueTime, s.PromptTime, r.Scheduler.Stats().SecondsPerToken
-	entry.Admitted = entry.At.Add(-s.PromptTime - s.GenerateTime)
-	r.Explanations.Add(entry)
 }

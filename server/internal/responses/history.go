@@ -1,9 +1,11 @@
 package responses
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	"simmer/server/internal/archive"
 	"simmer/server/internal/fault"
 	"simmer/server/internal/inflight"
 	"simmer/server/internal/tenant"
@@ -13,10 +15,11 @@ import (
 const notStored = "was not found: it was not stored, has been deleted or evicted, or belongs to another API key or cache_salt"
 
 // caller is who a response belongs to. Reading and deleting it take the key, and continuing it the salt as well.
-type caller struct{ key, keyAndSalt string }
+type caller struct{ key, keyAndSalt, share string }
 
 func callerOf(ctx context.Context, salt string) caller {
-	return caller{key: tenant.Name(ctx), keyAndSalt: tenant.Salted(ctx, salt)}
+	owner := archive.Owner{Tenant: tenant.Name(ctx), IsGuest: tenant.IsGuest(ctx)}
+	return caller{key: owner.Tenant, keyAndSalt: tenant.Salted(ctx, salt), share: owner.Share()}
 }
 
 // exchange is what one request adds to a conversation. Instructions and tools are not carried over.
@@ -27,6 +30,8 @@ type exchange[Output any] struct {
 
 // history is the conversation that a request continues.
 type history struct {
+	// id is that of the previous response.
+	id    string
 	last  *link
 	items []item
 }
@@ -39,8 +44,9 @@ func (a *API) recall(ctx context.Context, who caller, q *request) (past history,
 	if q.PreviousResponseID == nil || *q.PreviousResponseID == "" {
 		return past, nil
 	}
-	if past.last = a.lastLink(who, *q.PreviousResponseID); past.last == nil {
-		return past, fault.Invalid("previous_response_id %q %s", *q.PreviousResponseID, notStored)
+	past.id = *q.PreviousResponseID
+	if past.last, err = a.lastLink(who, past.id); past.last == nil {
+		return past, cmp.Or(err, fault.Invalid("previous_response_id %q %s", past.id, notStored))
 	}
 	links := past.last.chain()
 	if err := claimLinks(ctx, links...); err != nil {
@@ -67,7 +73,10 @@ func (a *API) resolveReferences(ctx context.Context, who caller, items []item) e
 		if resolved[reference.ID] {
 			return fault.Invalid("input[%d].id %q is referred to twice", i, reference.ID)
 		}
-		l := a.lastLink(who, responseIDOf(reference.ID))
+		l, err := a.lastLink(who, responseIDOf(reference.ID))
+		if err != nil {
+			return err
+		}
 		if _, read := outputs[l]; l != nil && !read {
 			if err := claimLinks(ctx, l); err != nil {
 				return err
@@ -98,23 +107,20 @@ func claimLinks(ctx context.Context, links ...*link) error {
 }
 
 // lastLink returns nil unless the caller may continue from the response.
-func (a *API) lastLink(who caller, responseID string) *link {
-	if stored, found := a.store.get(who.key, responseID); found && stored.owner == who {
-		return stored.last
+func (a *API) lastLink(who caller, responseID string) (*link, error) {
+	stored, found, err := a.find(who, responseID)
+	if found && stored.owner == who {
+		return stored.last, nil
 	}
-	return nil
+	return nil, err
 }
 
-// remember keeps the output as it was sent, so that it is read back just as if the client had returned it.
-func (a *API) remember(who caller, past history, input []item, r response) error {
+// newRecord keeps the output as it was sent, so that it is read back just as if the client had returned it.
+func newRecord(who caller, past history, input []item, r response) (record, error) {
 	body, err := wire.Marshal(r)
 	if err != nil {
-		return err
+		return record{}, err
 	}
 	added, err := wire.Marshal(exchange[wire.Object]{input, r.Output})
-	if err != nil {
-		return err
-	}
-	a.store.put(r.ID, record{owner: who, body: body, last: &link{previous: past.last, exchange: added}})
-	return nil
+	return record{id: r.ID, owner: who, body: body, last: &link{previous: past.last, exchange: added}}, err
 }

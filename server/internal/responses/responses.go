@@ -2,20 +2,29 @@
 package responses
 
 import (
+	"cmp"
 	"encoding/json/jsontext"
 	"net/http"
 	"path"
+	"sync/atomic"
 
+	"simmer/server/internal/archive"
 	"simmer/server/internal/fault"
 	"simmer/server/internal/generate"
 	"simmer/server/internal/wire"
 )
 
 // API answers requests, and keeps recent responses for later ones to continue from.
-type API struct{ store *store }
+type API struct {
+	store     *store
+	archive   *archive.Archive
+	deletions atomic.Int64
+}
 
-// New returns an API with an empty store.
-func New() *API { return &API{store: newStore(maxStoredResponses, maxStoredBytes)} }
+// New returns an API that also has the responses in the archive, which may be nil.
+func New(a *archive.Archive) *API {
+	return &API{store: newStore(maxStoredResponses, maxStoredBytes), archive: a}
+}
 
 // Bytes is the memory of the stored responses.
 func (a *API) Bytes() int { return a.store.size() }
@@ -48,9 +57,11 @@ func (a *API) Create(chatter *generate.Chatter, reply *wire.Reply, r *http.Reque
 	}
 	// A client may continue from a response as soon as it has seen the end of it.
 	if q.Store {
-		if err := a.remember(who, past, q.Input, w.response); err != nil {
+		stored, err := newRecord(who, past, q.Input, w.response)
+		if err != nil {
 			return err
 		}
+		a.keep(r.Context(), chatter.Owner(r.Context(), q.Params), stored, past.id, summary.Prompt)
 	}
 	if q.Stream {
 		w.send("response."+w.response.Status, wire.Object{"response": w.response, "timings": summary.Timings()})
@@ -83,9 +94,9 @@ func (a *API) CountTokens(chatter *generate.Chatter, reply *wire.Reply, r *http.
 // Get returns a stored response.
 func (a *API) Get(reply *wire.Reply, r *http.Request) error {
 	id := path.Base(r.URL.Path)
-	stored, found := a.store.get(callerOf(r.Context(), "").key, id)
+	stored, found, err := a.find(callerOf(r.Context(), ""), id)
 	if !found {
-		return notFound(id)
+		return cmp.Or(err, notFound(id))
 	}
 	if r.URL.Query().Get("stream") == "true" {
 		return fault.Invalid("stream is not supported for a stored response")
@@ -96,8 +107,8 @@ func (a *API) Get(reply *wire.Reply, r *http.Request) error {
 // Delete forgets a stored response. Those that continued from it keep their conversation.
 func (a *API) Delete(reply *wire.Reply, r *http.Request) error {
 	id := path.Base(r.URL.Path)
-	if !a.store.remove(callerOf(r.Context(), "").key, id) {
-		return notFound(id)
+	if found, err := a.forget(callerOf(r.Context(), ""), id); !found {
+		return cmp.Or(err, notFound(id))
 	}
 	return reply.JSON(wire.Object{"id": id, "object": "response", "deleted": true})
 }

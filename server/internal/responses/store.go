@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"simmer/internal/bounded"
 )
 
 const (
@@ -14,6 +14,7 @@ const (
 
 // record is a stored response.
 type record struct {
+	id    string
 	owner caller
 	body  []byte
 	last  *link
@@ -36,85 +37,79 @@ func (l *link) chain() (links []*link) {
 	return links
 }
 
-// store keeps the most recently used responses.
+// store keeps the most recently used responses in memory.
 //
 //   - A link outlives its own record for as long as a later one needs it, so a stored conversation is always whole.
-//   - bytes is the size of every record's body and of every held link, each counted once.
+//   - A share's bytes are the size of every record's body and of every held link, each counted once.
 type store struct {
-	mu              sync.Mutex
-	records         *simplelru.LRU[string, record]
-	bytes, maxBytes int
+	mu       sync.Mutex
+	records  *bounded.Shares[recordKey, record]
+	maxBytes int
 }
 
+type recordKey struct{ key, id string }
+
+// recordBytes is about what the bookkeeping of a record takes.
+const recordBytes = 512
+
 func newStore(maxResponses, maxBytes int) *store {
-	s := &store{maxBytes: maxBytes}
-	s.records, _ = simplelru.NewLRU(max(1, maxResponses), s.release) // fails only for a size below 1
-	return s
+	return &store{records: bounded.NewOverlappingShares[recordKey](maxResponses, maxBytes, hold, release), maxBytes: maxBytes}
 }
 
 // put leaves out a response that would not fit on its own, rather than evict all others for nothing.
-func (s *store) put(id string, r record) {
-	size := cap(r.body)
-	for l := r.last; l != nil; l = l.previous {
-		size += cap(l.exchange)
-	}
-	if size > s.maxBytes {
+func (s *store) put(r record) {
+	if r.wholeBytes() > s.maxBytes {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hold(r)
-	s.records.Add(id, r)
-	for s.bytes > s.maxBytes {
-		s.records.RemoveOldest()
-	}
+	s.records.Put(r.owner.share, recordKey{r.owner.key, r.id}, r)
 }
 
-// size adds the bookkeeping, which the number of records bounds, to bytes.
+// wholeBytes counts all of the conversation.
+func (r record) wholeBytes() int {
+	bytes := recordBytes + cap(r.body)
+	for l := r.last; l != nil; l = l.previous {
+		bytes += cap(l.exchange)
+	}
+	return bytes
+}
+
 func (s *store) size() int {
-	const recordBytes = 448
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.bytes + recordBytes*s.records.Len()
+	return s.records.Bytes()
 }
 
-func (s *store) get(key, id string) (record, bool) {
+func (s *store) get(who caller, id string) (record, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.has(key, id) {
-		return record{}, false
-	}
-	return s.records.Get(id)
+	return s.records.Get(who.share, recordKey{who.key, id})
 }
 
-func (s *store) remove(key, id string) bool {
+func (s *store) remove(who caller, id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.has(key, id) && s.records.Remove(id)
-}
-
-func (s *store) has(key, id string) bool {
-	r, found := s.records.Peek(id)
-	return found && r.owner.key == key
+	return s.records.Remove(who.share, recordKey{who.key, id})
 }
 
 // hold also takes back links that were released while the response was being generated.
-func (s *store) hold(r record) {
-	s.bytes += cap(r.body)
+func hold(r record) (bytes int) {
 	for l := r.last; l != nil; l = l.previous {
 		if l.holders++; l.holders > 1 {
-			return
+			break
 		}
-		s.bytes += cap(l.exchange)
+		bytes += cap(l.exchange)
 	}
+	return bytes + recordBytes + cap(r.body)
 }
 
-func (s *store) release(_ string, r record) {
-	s.bytes -= cap(r.body)
+func release(r record) (bytes int) {
 	for l := r.last; l != nil; l = l.previous {
 		if l.holders--; l.holders > 0 {
-			return
+			break
 		}
-		s.bytes -= cap(l.exchange)
+		bytes += cap(l.exchange)
 	}
+	return bytes + recordBytes + cap(r.body)
 }

@@ -107,7 +107,7 @@ func (s *Slots) erase(ctx context.Context, id int) (int, error) {
 	}
 
 	err = s.Scheduler.Erase(ctx, own.Namespace, conversation)
-	s.Explanations.Forget(key.tenant, own.Namespace, conversation.Has)
+	err = errors.Join(err, s.Explanations.Forget(key.tenant, own.Namespace, conversation.Has))
 	for _, template := range s.Model.Templates() {
 		template.ForgetTokenizations(own.Namespace)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"simmer/cmd/simmer/internal/flags"
+	"simmer/server"
 	"simmer/slots"
 )
 
@@ -164,6 +165,8 @@ func (c request) verify() error {
 
 func (c request) clear() error {
 	freed, err := slots.ClearStored(c.dir, c.selection)
+	history, historyErr := server.ClearHistory(c.dir, c.selection)
+	freed, err = freed+history, errors.Join(err, historyErr)
 	switch {
 	case err != nil:
 		return err

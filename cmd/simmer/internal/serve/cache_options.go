@@ -47,6 +47,14 @@ func cacheOptions(c *flags.Config, poolBytes int64) slots.Options {
 	return options
 }
 
+// historyDir is empty if nothing is to be on disk. cacheOptions warns of a folder that cannot be found.
+func historyDir(c *flags.Config) string {
+	if dir, err := c.ResolveCacheDir(); err == nil && (c.DiskMiB == nil || *c.DiskMiB != 0) {
+		return dir
+	}
+	return ""
+}
+
 func defaultRAM() int64 { return machineRAM() / 4 }
 
 // machineRAM is the memory of the machine, or of its container.

@@ -68,6 +68,7 @@ func Run(ctx context.Context, args []string) error {
 		return err
 	}
 	c.Server.MaxModels = c.MaxModels()
+	c.Server.CacheDir = historyDir(c)
 	handler := server.New(c.Server)
 	web := newWebServer(c, handler)
 	web.RegisterOnShutdown(handler.Drain)

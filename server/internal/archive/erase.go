@@ -1,0 +1,88 @@
+package archive
+
+import (
+	"encoding/json/jsontext"
+	"errors"
+	"path/filepath"
+	"slices"
+	"syscall"
+)
+
+// Erase removes a namespace's records of some kinds, whichever server wrote them, unless they have tokens that erased
+// does not accept. Those of the tenant's that cannot be read go too.
+func (a *Archive) Erase(tenant, namespace string, erased func(tokens []int32) bool, kinds ...Kind) error {
+	if a == nil {
+		return nil
+	}
+	return a.writer.await(func() (err error) {
+		for _, kind := range kinds {
+			err = errors.Join(err, eraseFrom(a.folder.shelf(kind, tenant), namespace, erased))
+		}
+		return err
+	})
+}
+
+func eraseFrom(shelf, namespace string, erased func([]int32) bool) error {
+	files, err := filesOn(shelf)
+	var doomed []string
+	follows := map[string]string{}
+	for _, f := range files {
+		h, b, ok := decode[jsontext.Value](f.path)
+		follows[filepath.Base(f.path)] = h.Follows
+		if !ok || h.Namespace == namespace && (len(b.Tokens) == 0 || erased(b.Tokens)) {
+			doomed = append(doomed, filepath.Base(f.path))
+		}
+	}
+	for _, name := range doomed {
+		for earlier, listed := follows[name]; listed; earlier, listed = follows[name] {
+			err = errors.Join(err, file{path: filepath.Join(shelf, name)}.remove())
+			delete(follows, name)
+			name = earlier
+		}
+	}
+	return err
+}
+
+// Redact lets change take text out of each of a tenant's records of a kind, and returns once they are replaced.
+// change reports whether it did. Records that cannot be read or replaced are removed.
+func Redact[Content any](a *Archive, kind Kind, tenant string, change func(namespace string, content *Content) bool) error {
+	if a == nil {
+		return nil
+	}
+	return a.writer.await(func() error {
+		files, err := filesOn(a.folder.shelf(kind, tenant))
+		for _, f := range files {
+			h, b, isKept := decode[Content](f.path)
+			if isKept && change(h.Namespace, &b.Content) {
+				data, encodeErr := encode(h, b)
+				isKept = encodeErr == nil && write(f.path, data, f.written) == nil
+			}
+			if !isKept {
+				err = errors.Join(err, f.remove())
+			}
+		}
+		return err
+	})
+}
+
+// Clear removes the records in a cache folder, and returns their bytes. A model's hash or some namespaces, if given,
+// limit it to those. A record that was written before its model's hash was known counts as every model's.
+func Clear(cacheDir, model string, namespaces []string) (freed int64, err error) {
+	f := folderIn(cacheDir)
+	shelves, err := f.shelves("")
+	for _, shelf := range shelves {
+		files, shelfErr := filesOn(shelf)
+		err = errors.Join(err, shelfErr)
+		for _, file := range files {
+			h, headerErr := file.header()
+			if !errors.Is(headerErr, errForeign) && (model == "" || h.Model == "" || h.Model == model) && (len(namespaces) == 0 || slices.Contains(namespaces, h.Namespace)) {
+				freed += file.bytes
+				err = errors.Join(err, file.remove())
+			}
+		}
+	}
+	if freed > 0 {
+		_ = syscall.Rmdir(string(f)) // it fails unless the folder is empty
+	}
+	return freed, err
+}
