@@ -54,8 +54,9 @@ func TestAdviceNamesOnlyFlagsThatWouldHelp(t *testing.T) {
 
 // The sample is found by the names of a key, a template and a model's file, so this holds those too.
 func TestPromisedHistory(t *testing.T) {
-	const template = `{{ strftime_now("%Y") }}{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}<|im_end|>{% endfor %}<|im_start|>assistant`
-	weights, rules := fixedWeights(t), strings.Repeat("Read a file before you change it.\n", 20)
+	// The test models' vocabularies differ between machines, but not in digits and Chinese, which they spell byte by byte.
+	const template = `{{ strftime_now("%Y") }}{% for m in messages %}{{ m.content }}。{% endfor %}`
+	weights, rules := fixedWeights(t), strings.Repeat("修改文件之前先读一遍。", 20)
 	serveFrom := func(t *testing.T, dir string) testkit.Client {
 		c := serve(t, "dense", func(s *setup) {
 			s.APIKeys, s.cacheDir, s.ChatTemplate, s.StabilizeVolatile = []string{"owner"}, dir, template, true
@@ -65,7 +66,7 @@ func TestPromisedHistory(t *testing.T) {
 		return c
 	}
 	turn := func(clock, input, previous string) object {
-		return object{"instructions": "It is " + clock + "\n" + rules, "input": input, "previous_response_id": previous, "grammar": script("Yes.")}
+		return object{"instructions": clock + "\n" + rules, "input": input, "previous_response_id": previous, "grammar": script("Yes.")}
 	}
 	fresh := t.TempDir()
 	t.Run("write", func(t *testing.T) {
