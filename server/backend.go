@@ -33,6 +33,7 @@ type backend struct {
 	completer *generate.Completer
 	chatter   *generate.Chatter
 	embedder  *embed.Embedder
+	holdings  *holdings
 }
 
 var (

@@ -30,8 +30,11 @@ type setup struct {
 	// cacheDir turns the disk tier on.
 	cacheDir string
 	// loaded may change the setup once there is a model.
-	loaded func(*llama.Model)
+	loaded   func(*llama.Model)
+	pinBytes int64
 }
+
+const testPinBytes = 64 << 20
 
 //go:embed testdata/tools.jinja
 var toolsTemplate string
@@ -52,6 +55,7 @@ func serve(t *testing.T, name string, changes ...func(*setup)) testkit.Client {
 		256 << 20,
 		"",
 		func(*llama.Model) {},
+		testPinBytes,
 	}
 	if name != "trained" {
 		s.context.Threads = 1
@@ -65,7 +69,7 @@ func serve(t *testing.T, name string, changes ...func(*setup)) testkit.Client {
 	require.NoError(t, err)
 	s.Model.Model = model
 	s.loaded(model)
-	tiers := slots.Options{RAMBytes: s.ramBytes}
+	tiers := slots.Options{RAMBytes: s.ramBytes, PinBytes: s.pinBytes}
 	if s.cacheDir != "" {
 		tiers.Dir, tiers.DiskBytes, s.CacheDir = s.cacheDir, 256<<20, s.cacheDir
 		tiers.Model, err = slots.OpenModel([]string{s.Path})

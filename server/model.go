@@ -74,6 +74,8 @@ type Model struct {
 	Keep         int
 	// DraftTypes is what status routes say of the scheduler's drafting. It is empty for none.
 	DraftTypes string
+	// Pins are the prefixes to keep for all keys.
+	Pins []PinFile
 	// SlotDir is the folder for saved slots, if any.
 	SlotDir string
 	// StabilizeTools and StabilizeVolatile change what the model sees, to keep its prefix. docs/misses.md says how.

@@ -6,9 +6,9 @@ import (
 )
 
 func (s *Server) stateRoutes() []route {
-	return []route{
+	return append(s.holdingRoutes(), []route{
 		{method: "POST", paths: []string{"/slots/{id}"}, serve: withSavedSlots(native.SlotAction), errors: wire.LlamaError},
 		{method: "GET", paths: []string{"/lora-adapters"}, serve: withLoRA(native.Adapters), errors: wire.LlamaError},
 		{method: "POST", paths: []string{"/lora-adapters"}, serve: withLoRA(native.SetAdapters), errors: wire.LlamaError, guard: s.guardControls},
-	}
+	}...)
 }

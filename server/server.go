@@ -76,6 +76,8 @@ type Server struct {
 	drain context.CancelFunc
 	// retained holds a *retained for each model's name, file and adapters.
 	retained sync.Map
+	// holdings holds the *holdings of the latest load of each model, by name.
+	holdings sync.Map
 }
 
 // New returns a server without a model.

@@ -135,6 +135,9 @@ func (m *served) attach(model Model, scheduler scheduler) error {
 	if err != nil {
 		return err
 	}
+	if err := m.server.openHoldings(b, model); err != nil {
+		return err
+	}
 	described := b.description()
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -152,6 +155,7 @@ func (m *served) unload(ctx context.Context) {
 			return
 		}
 	}
+	b.holdings.close()
 	m.mu.Lock()
 	m.backend, m.past = nil, retire(addCounters(b.stats(), m.past))
 	m.mu.Unlock()

@@ -26,8 +26,7 @@ func (s *Scheduler) Erase(ctx context.Context, namespace string, conversation Co
 			l.cache.ForgetOutdated(erased)
 			l.drafts.Forget(func(_ int, namespace string) bool { return erased.In(namespace) })
 		}
-		// The engine follows before the next task.
-		return s.runTask(ctx, 0, forget, func() (int, int, error) { return 0, 0, nil })
+		return s.inLoop(ctx, forget)
 	}
 	if err := leavePool(ctx); err != nil {
 		return err

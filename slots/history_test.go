@@ -32,6 +32,9 @@ type history struct {
 
 	scheduler     *Scheduler
 	conversations [][][]llama.Token
+	// pinned begins most conversations if options has room for pins. They then come from several tenants.
+	pinned []llama.Token
+	pin    *Pin
 	// worst is the largest distance from a cold run.
 	worst    float64
 	compared int
@@ -48,6 +51,9 @@ type call struct {
 
 func (h *history) run(rounds int) {
 	h.options.Log, h.options.Drafting = slog.New(slog.DiscardHandler), Drafting{NGrams: true, OnGPU: true}
+	if h.options.PinBytes > 0 {
+		h.pinned = testkit.Tokens(h.random, h.longest/4+h.random.IntN(h.longest/4))
+	}
 	h.start()
 	defer h.stop()
 	for range rounds {
@@ -65,6 +71,9 @@ func (h *history) run(rounds int) {
 		}
 		require.LessOrEqual(h.t, h.scheduler.Stats().RAMBytes, h.options.RAMBytes)
 		require.LessOrEqual(h.t, h.scheduler.Stats().DiskBytes, h.options.DiskBytes)
+		if h.pinned != nil {
+			h.tryPin(calls[0].request)
+		}
 		if h.random.IntN(12) == 0 {
 			h.stop()
 			h.start()
@@ -80,6 +89,36 @@ func (h *history) start() {
 	}
 	h.scheduler, err = start(engine, h.options)
 	require.NoError(h.t, err)
+	if h.pinned != nil {
+		h.addPin()
+	}
+}
+
+// addPin does not wait, so the next requests meet a pin that is on its way.
+func (h *history) addPin() {
+	var err error
+	h.pin, err = h.scheduler.Pin(PinRequest{Tokens: h.pinned, Marks: []int{len(h.pinned) / 2}})
+	require.NoError(h.t, err)
+}
+
+// tryPin has a newcomer use the pin, after an erase or after it was made anew.
+func (h *history) tryPin(last Request) {
+	switch h.random.IntN(8) {
+	case 0:
+		require.NoError(h.t, h.scheduler.Erase(h.t.Context(), last.Namespace, Conversation{Openings: [][]llama.Token{last.Prompt[:1]}}))
+	case 1:
+		require.NoError(h.t, h.pin.Remove(h.t.Context()))
+		h.addPin()
+	case 2, 3:
+	default:
+		return
+	}
+	c := &call{request: turns(h.pinned, h.message()), reply: script{reply: testkit.Tokens(h.random, 3)}}
+	c.request.Namespace = fmt.Sprint("newcomer ", h.random.Uint64())
+	result, err := h.scheduler.Run(h.t.Context(), c.request, &c.reply)
+	require.NoError(h.t, err)
+	require.Equal(h.t, len(h.pinned), result.Cached)
+	h.check(c)
 }
 
 func (h *history) stop() {
@@ -103,6 +142,9 @@ func (h *history) nextCall() *call {
 	if n := len(h.conversations); n > 0 && h.random.IntN(10) > 0 {
 		messages = slices.Clone(h.conversations[n-1-h.random.IntN(min(n, 8))])
 	}
+	if messages == nil && h.pinned != nil {
+		messages = [][]llama.Token{h.pinned}
+	}
 	switch at := h.random.IntN(len(messages) + 1); {
 	case at == len(messages) || h.random.IntN(2) == 0:
 		messages = append(messages, h.message())
@@ -119,6 +161,10 @@ func (h *history) nextCall() *call {
 	messages[0] = messages[0][:min(len(messages[0]), h.longest)]
 
 	c := &call{request: turns(messages...), reply: script{reply: testkit.Tokens(h.random, 1+h.random.IntN(40))}}
+	if h.pinned != nil {
+		c.request.Namespace = fmt.Sprint(h.random.IntN(3))
+		c.request.Tenant = c.request.Namespace
+	}
 	// Replies quote the prompt, so that drafts are right and then wrong.
 	for range h.random.IntN(3) {
 		quote := c.request.Prompt[h.random.IntN(len(c.request.Prompt)):]
@@ -262,6 +308,31 @@ func TestRandomHistoriesEqualColdRuns(t *testing.T) {
 		}
 		require.Positive(t, min(total.FromPool, total.FromRAM, total.FromDisk), "a tier went untested")
 		require.Positive(t, min(total.Accepted, total.Drafted-total.Accepted), "drafts went untested")
+	})
+}
+
+func TestRandomHistoriesWithAPinEqualColdRuns(t *testing.T) {
+	withPins := func(options Options) Options {
+		options.PinBytes = roomy
+		return options
+	}
+	testkit.EachKind(t, func(t *testing.T, kind string) {
+		t.Parallel()
+		for seed := range uint64(testkit.Size(3, 24)) {
+			budgets := []int64{100 << 10, 0, roomy}
+			h := history{
+				t: t, random: testkit.Rand(seed), options: withPins(onDisk(t, budgets[seed%3], 2*budgets[seed/2%3])), longest: 1400,
+				newEngine: func() engine { return newFake(kind, 1536).withSequences([]int{4, 12}[seed%2]) }, cold: newFake(kind, 1536).cold,
+			}
+			h.run(15)
+			require.Zero(t, h.worst, seed)
+		}
+		// Whole sequences are copied alike for every kind.
+		for _, isWhole := range slices.Compact([]bool{false, kind == "swa" && testkit.Full()}) {
+			engineOptions := llama.ContextOptions{KeyType: "f32", WholeState: isWhole}
+			h := realHistory(t, kind, engineOptions, 5, withPins(onDisk(t, 600<<10, 4<<20)), func(e engine) engine { return e })
+			require.Less(t, h.worst, testkit.Tolerance/5)
+		}
 	})
 }
 

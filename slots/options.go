@@ -14,6 +14,10 @@ import (
 // Options sets the budgets of the tiers below the pool. The zero value keeps state in the pool alone.
 type Options struct {
 	RAMBytes int64
+	// PinBytes is the memory for pinned prefixes, beside RAMBytes.
+	PinBytes int64
+	// Owners, if set, is shared with the schedulers of other models and other loads.
+	Owners *Owners
 	// Pinned, if set, is where the RAM tier gets its memory.
 	Pinned llama.HostMemory
 	// DiskBytes is the budget of the folder Dir, for all models and servers that use it with this budget.
@@ -41,6 +45,12 @@ type Options struct {
 	hangTime time.Duration
 }
 
+// Owners remembers which tenant each namespace belongs to.
+type Owners = cache.Owners
+
+// NewOwners returns one that knows no namespace.
+func NewOwners() *Owners { return cache.NewOwners() }
+
 // Drafting sets up speculative decoding.
 type Drafting = draft.Options
 
@@ -66,7 +76,7 @@ func (o *Options) reportLoss(cause error) {
 func (o *Options) openCache(shape llama.Shape, attached func()) *cache.Cache {
 	return cache.Open(cache.Options{
 		RAMBytes: o.RAMBytes, Pinned: o.Pinned, DiskBytes: o.DiskBytes, DiskIsDefault: o.DiskIsDefault, Dir: o.Dir, Remote: o.Remote.store,
-		Model: o.Model.files, Layout: shape.Layout, Engine: shape.Format, Log: o.Log, Attached: attached,
+		Model: o.Model.files, Layout: shape.Layout, Engine: shape.Format, Log: o.Log, Attached: attached, PinBytes: o.PinBytes, Owners: o.Owners,
 	})
 }
 

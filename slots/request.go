@@ -20,9 +20,11 @@ type Request struct {
 	Namespace string
 	// Tenant is who gets a fair share of the slots and the batches, whatever its namespaces.
 	Tenant string
-	Prompt []llama.Token
 	// Share, if set, says whose fair share the request takes in place of the Tenant's, and how large that is.
 	Share Share
+	// IsGuest means that the tenant may be any stranger, whom no shared pin serves.
+	IsGuest bool
+	Prompt  []llama.Token
 	// Images stand, ascending, where the prompt has their tokens. Such a prompt is neither shifted nor reused in chunks.
 	Images []llama.PlacedImage
 	// Marks are the positions, ascending, at which later prompts are likely to branch off.

@@ -32,6 +32,7 @@ type Scheduler struct {
 	shape   llama.Shape
 	cache   *cache.Cache
 	inbox   *inbox
+	pins    pinSet
 	stopped chan struct{}
 }
 
@@ -74,8 +75,16 @@ func (s *Scheduler) Run(ctx context.Context, request Request, generator Generato
 	if err != nil {
 		return Result{}, err
 	}
-	// What other servers have stored is looked up here, where waiting for it holds up no one else.
 	if s.cache.Refresh(); !j.NoCache {
+		s.cache.Owners.Note(request.Namespace, cache.Owner{Tenant: request.Tenant, IsGuest: request.IsGuest})
+		j.Pin = s.awaitPin(ctx, request, j)
+	}
+	return s.run(ctx, j, work)
+}
+
+func (s *Scheduler) run(ctx context.Context, j *plan.Job, work *pool.Work) (Result, error) {
+	// What other servers have stored is looked up here, where waiting for it holds up no one else.
+	if !j.NoCache {
 		key := prefix.Key{Namespace: j.Namespace, Tokens: j.Tokens[:len(j.Tokens)-1]}
 		costs := prefix.Costs{PerToken: s.inbox.stats().SecondsPerToken}
 		defer s.cache.LookUp(ctx, prefix.Query{Key: key, NeedsCheckpoint: s.shape.NeedsCheckpoints(), Costs: costs})()
@@ -106,6 +115,11 @@ func (s *Scheduler) runTask(ctx context.Context, cells int, first func(*loop), t
 	return (<-work.Ended).Err
 }
 
+// inLoop has the scheduler's goroutine look at the loop, or change it, and returns once the engine has followed.
+func (s *Scheduler) inLoop(ctx context.Context, do func(*loop)) error {
+	return s.runTask(ctx, 0, do, func() (int, int, error) { return 0, 0, nil })
+}
+
 // Close fails the requests that are left, and stores what the pool holds, for as long as ctx lasts.
 func (s *Scheduler) Close(ctx context.Context) error {
 	// lastBatchTime is how long the engine gets once ctx has ended.
@@ -120,6 +134,7 @@ func (s *Scheduler) Close(ctx context.Context) error {
 			return ErrStuck
 		}
 	}
+	s.pins.close()
 	return s.cache.Close(ctx)
 }
 

@@ -1,6 +1,8 @@
 package slots
 
 import (
+	"context"
+
 	"simmer/slots/internal/cache"
 	"simmer/slots/internal/disk"
 )
@@ -17,6 +19,11 @@ type (
 
 // RecordSlot has a slot's record replaced in the background. It touches no file.
 func (s *Scheduler) RecordSlot(name SlotName, record SlotRecord) { s.cache.Slots.Put(name, record) }
+
+// WriteSlotRecord returns once a record is in the folder.
+func (s *Scheduler) WriteSlotRecord(ctx context.Context, name SlotName, namespace string, content []byte) error {
+	return s.cache.Slots.Write(ctx, name, namespace, content)
+}
 
 // RemoveSlotRecord returns once a record is gone.
 func (s *Scheduler) RemoveSlotRecord(name SlotName) error { return s.cache.Slots.Remove(name) }

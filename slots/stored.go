@@ -28,7 +28,7 @@ type Selection struct {
 }
 
 func (s Selection) picks(h disk.Header) bool {
-	return (s.Model == "" || s.Model == h.Scope.Model) && (len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, prefix.RequestNamespace(h.Namespace)))
+	return (s.Model == "" || s.Model == h.Scope.Model) && (len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, prefix.Audience(h.Namespace)))
 }
 
 // withFolder leaves a folder alone in which Simmer has stored nothing.

@@ -9,7 +9,11 @@ import (
 )
 
 // roleOpeners are the tokens that tell the start of a user's message from that of a reply.
-type roleOpeners struct{ question, reply []llama.Token }
+type roleOpeners struct {
+	question, reply []llama.Token
+	// beforeQuestion and afterQuestion are all the text that the template puts around a user's message.
+	beforeQuestion, afterQuestion string
+}
 
 func (t *Template) findRoleOpeners(boundaries [2]boundary) roleOpeners {
 	var found [2][]llama.Token
@@ -31,7 +35,10 @@ func (t *Template) findRoleOpeners(boundaries [2]boundary) roleOpeners {
 			found[i] = tokens[:max(distinct, len(tokens)-1)]
 		}
 	}
-	return roleOpeners{question: found[1], reply: found[0]}
+	return roleOpeners{
+		question: found[1], reply: found[0], beforeQuestion: strings.Trim(cmp.Or(boundaries[1].opening, boundaries[1].closing), whiteSpace),
+		afterQuestion: strings.Trim(cmp.Or(boundaries[0].closing, boundaries[0].opening), whiteSpace),
+	}
 }
 
 // Opening returns a prompt up to the start of its first reply to a user, which all turns and branches
@@ -47,4 +54,19 @@ func (t *Template) Opening(tokens []llama.Token) []llama.Token {
 		}
 	}
 	return tokens[:end]
+}
+
+// FirstQuestion returns the text of at most limit tokens of a prompt's first user message, or of the prompt if it has none.
+func (t *Template) FirstQuestion(tokens []llama.Token, limit int) string {
+	opener := t.roles.question
+	for at := 0; len(opener) > 0 && at+len(opener) <= len(tokens); at++ {
+		if slices.Equal(tokens[at:at+len(opener)], opener) {
+			text := t.vocab.Text(slices.DeleteFunc(slices.Clone(tokens[at:min(len(tokens), at+limit)]), llama.IsImageToken))
+			text, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimLeft(text, whiteSpace), t.roles.beforeQuestion), t.roles.afterQuestion)
+			return text
+		}
+	}
+	return t.vocab.Text(slices.DeleteFunc(slices.Clone(tokens[:min(len(tokens), limit)]), func(token llama.Token) bool {
+		return llama.IsImageToken(token) || t.vocab.IsControl(token)
+	}))
 }

@@ -34,6 +34,8 @@ type Runner struct {
 	Saved        *saved.Slots
 	Explanations *explain.Log
 	History      History
+	// BeforeRun, if set, is called before each request goes to the scheduler.
+	BeforeRun func(context.Context)
 	// PingInterval is the longest that a stream may be silent. 0 or less means that there is no limit.
 	PingInterval time.Duration
 	// Special and ContextShift are described at server.Model.

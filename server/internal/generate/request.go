@@ -16,6 +16,7 @@ func (r *Runner) request(ctx context.Context, prompt chat.Prompt, p Params) slot
 	}
 	person := tenant.PersonOf(ctx)
 	request.Share = slots.Share{Person: person.Name, Weight: person.Weight}
+	request.IsGuest = tenant.IsGuest(ctx)
 	if p.CacheReuse > 0 {
 		request.ReuseChunk = max(p.CacheReuse, len(prompt.Tokens)/maxReusedChunks)
 	}
@@ -33,6 +34,9 @@ func (r *Runner) request(ctx context.Context, prompt chat.Prompt, p Params) slot
 
 // schedule runs a request, and remembers what its slot then holds.
 func (r *Runner) schedule(ctx context.Context, request slots.Request, p Params, g slots.Generator) (slots.Result, error) {
+	if r.BeforeRun != nil {
+		r.BeforeRun(ctx)
+	}
 	result, err := r.Scheduler.Run(ctx, request, g)
 	if p.SlotID >= 0 {
 		result.Slot = r.Saved.Number(p.SlotID)

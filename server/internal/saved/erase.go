@@ -9,6 +9,7 @@ import (
 	"simmer/llama"
 	"simmer/server/internal/fault"
 	"simmer/server/internal/tenant"
+	"simmer/slots"
 )
 
 // activity is a request, or the preparing of its next turn, that may yet leave something in a slot.
@@ -22,9 +23,6 @@ type activity struct {
 
 // Track has an erase of a request's slot or conversation wait until end is called.
 func (s *Slots) Track(ctx context.Context, slot int, prompt []llama.Token) (end func()) {
-	if !s.Enabled() {
-		return func() {}
-	}
 	r, a := s.Store, &activity{tenant: tenant.Name(ctx), slot: slot, prompt: prompt, done: make(chan struct{})}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -37,15 +35,14 @@ func (s *Slots) Track(ctx context.Context, slot int, prompt []llama.Token) (end 
 	}
 }
 
-// awaitActive waits for what is under way now in a slot, or in the conversation that it holds, if any.
-func (s *Slots) awaitActive(ctx context.Context, key slotKey, held *lineage) error {
+// awaitActive waits for what a tenant has under way now, as far as it matters.
+func (s *Slots) awaitActive(ctx context.Context, tenant string, matters func(*activity) bool) error {
 	r := s.Store
 	r.mu.Lock()
 	active := slices.Collect(maps.Keys(r.active))
 	r.mu.Unlock()
 	for _, a := range active {
-		inSlot := a.slot >= 0 && s.Number(a.slot) == key.id
-		if a.tenant != key.tenant || !inSlot && (a.slot >= 0 || held == nil || !held.conversation().Has(a.prompt)) {
+		if a.tenant != tenant || !matters(a) {
 			continue
 		}
 		select {
@@ -77,9 +74,15 @@ func (s *Slots) erase(ctx context.Context, id int) (int, error) {
 	if held[id] != nil {
 		key.id = id
 	}
+	isInSlot := func(a *activity) bool {
+		if a.slot >= 0 {
+			return s.Number(a.slot) == key.id
+		}
+		return held[key.id] != nil && held[key.id].conversation().Has(a.prompt)
+	}
 	// A request that ends starts to prepare its next turn.
 	for range 2 {
-		if err := s.awaitActive(ctx, key, held[key.id]); err != nil {
+		if err := s.awaitActive(ctx, key.tenant, isInSlot); err != nil {
 			return 0, err
 		}
 	}
@@ -106,16 +109,40 @@ func (s *Slots) erase(ctx context.Context, id int) (int, error) {
 		}
 	}
 
-	err = s.Scheduler.Erase(ctx, own.Namespace, conversation)
-	err = errors.Join(err, s.Explanations.Forget(key.tenant, own.Namespace, conversation.Has))
+	return own.Length, s.remove(ctx, key, own.Namespace, conversation, emptied)
+}
+
+// EraseConversation takes one of the caller's out of the cache, once its requests have ended, and empties the slots that hold it.
+func (s *Slots) EraseConversation(ctx context.Context, namespace string, conversation slots.Conversation) error {
+	key := s.slotKey(ctx, 0)
+	// A request that ends starts to prepare its next turn.
+	for range 2 {
+		if err := s.awaitActive(ctx, key.tenant, func(a *activity) bool { return conversation.Has(a.prompt) }); err != nil {
+			return err
+		}
+	}
+	emptied, err := s.lineages(key)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(emptied, func(_ int, l *lineage) bool {
+		return l.Namespace != namespace || len(l.Prompt) == 0 || !conversation.Has(l.Prompt)
+	})
+	return s.remove(ctx, key, namespace, conversation, emptied)
+}
+
+// remove takes a conversation out of the cache and all that quotes it, and then empties some slots of the key's tenant.
+func (s *Slots) remove(ctx context.Context, key slotKey, namespace string, conversation slots.Conversation, emptied map[int]*lineage) error {
+	err := s.Scheduler.Erase(ctx, namespace, conversation)
+	err = errors.Join(err, s.Explanations.Forget(key.tenant, namespace, conversation.Has))
 	for _, template := range s.Model.Templates() {
-		template.ForgetTokenizations(own.Namespace)
+		template.ForgetTokenizations(namespace)
 	}
 	if err != nil {
-		return 0, err
+		return err
 	}
 	for number, l := range emptied {
 		err = errors.Join(err, s.release(slotKey{key.tenant, number, key.isGuest}, l))
 	}
-	return own.Length, err
+	return err
 }

@@ -9,6 +9,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -22,6 +23,9 @@ import (
 // Options sets a cache's budgets.
 type Options struct {
 	RAMBytes int64
+	// PinBytes is the memory for pinned prefixes, beside RAMBytes.
+	PinBytes int64
+	Owners   *Owners
 	// Pinned, if set, is the memory that a GPU copies to and from fastest. Where it fails, ordinary memory is used.
 	Pinned HostMemory
 	// DiskBytes of 0 turns the disk tier off.
@@ -43,6 +47,7 @@ type Options struct {
 type Cache struct {
 	*tree
 	Slots    *SlotRecords
+	Owners   *Owners
 	log      *slog.Logger
 	tiers    tiers
 	ram      *ramTier
@@ -56,10 +61,13 @@ type Cache struct {
 // Open returns a cache. If the folder cannot be used, it says so in the log and runs on RAM.
 func Open(options Options) *Cache {
 	t := newTree(disk.Scope{Layout: options.Layout, Engine: options.Engine})
-	c := &Cache{tree: t, log: options.Log}
+	options.Owners = cmp.Or(options.Owners, NewOwners())
+	c := &Cache{tree: t, log: options.Log, Owners: options.Owners}
 	c.ram = &ramTier{
 		tree: t, buffers: &buffers{pinned: options.Pinned}, budget: options.RAMBytes,
 		states: map[*prefix.Item]*buffer{}, unwritten: map[*prefix.Item]bool{},
+		ranking: prefix.Ranking{Budget: options.RAMBytes}, owners: options.Owners,
+		pins: pinRoom{budget: options.PinBytes, overBudget: map[string]bool{}},
 	}
 	c.disk = openDisk(c.ram, options)
 	c.remote = newRemoteTier(t, c.ram.buffers, options)

@@ -111,7 +111,7 @@ func (e *eraser) knownBlocks(conversation Conversation) (entries []disk.Entry) {
 	return entries
 }
 
-// cutTrees takes a conversation out of the trees and RAM. It returns the shorter nodes, pinned, by
+// cutTrees takes a conversation out of the trees and RAM. It returns the shorter nodes, retained, by
 // the nodes that they replace. It needs indexMu, cutting and mu, and the caller brings the folder in line next.
 func (e *eraser) cutTrees(conversation Conversation, leftStore bool) map[*prefix.Node]*prefix.Node {
 	cuts := e.cuts(conversation)
@@ -136,7 +136,7 @@ func (e *eraser) cutTrees(conversation Conversation, leftStore bool) map[*prefix
 			e.unname(node)
 		}
 		if shorter := cut.Apply(); shorter != nil {
-			shorter.Pins++
+			shorter.References++
 			shorter.Block.Uses = max(shorter.Block.Uses, cut.Node.Block.Uses)
 			shorter.Raise(cut.Node.Block.Score, e.rescored)
 			shortened[cut.Node] = shorter
@@ -224,5 +224,5 @@ func (e *eraser) replaceBlock(shorter *prefix.Node, state []byte) {
 			e.uploader.enqueue(node)
 		}
 	}
-	e.unpin([]*prefix.Node{shorter})
+	e.release([]*prefix.Node{shorter})
 }

@@ -16,6 +16,10 @@ func outdatedPaths(entries []disk.Entry, current disk.Scope) []*prefix.Node {
 		if entry.Scope.Model != current.Model || entry.Scope.Layout != current.Layout || entry.Scope.Engine == current.Engine {
 			continue
 		}
+		// A pin is computed again by the server that still has it.
+		if prefix.IsPin(entry.Namespace) {
+			continue
+		}
 		if item := place(entry, byName, prefix.NewRoot); item != nil && !entry.IsCheckpoint() {
 			item.Score = entry.Score
 			nodes = append(nodes, item.Node)

@@ -16,6 +16,9 @@ type ramTier struct {
 	// bytes includes what is reserved, and never exceeds budget.
 	bytes, budget int64
 	evictions     int
+	owners        *Owners
+	// pins has the room for the items of pins, which are in neither ranking nor bytes.
+	pins pinRoom
 	// unwritten has the items that wait for the disk, and so cannot be evicted.
 	unwritten map[*prefix.Item]bool
 	// passing is the one item that did not earn a place and is here only on its way to disk.
@@ -38,9 +41,12 @@ func (r *ramTier) discard(items ...*prefix.Item) {
 		if !item.InRAM {
 			continue
 		}
-		if r.passing == item {
+		switch {
+		case isPinned(item):
+			r.pins.bytes -= footprint(item.Bytes)
+		case r.passing == item:
 			r.passing = nil
-		} else {
+		default:
 			r.bytes -= footprint(item.Bytes)
 			r.ranking.Remove(item)
 		}
@@ -54,10 +60,13 @@ func (r *ramTier) discard(items ...*prefix.Item) {
 // reserve sets room aside for an item, or else the passage to the disk if mayPass. It is there for keep once cancel is called.
 func (r *ramTier) reserve(item *prefix.Item, size int64, mayPass bool) (cancel func(), err error) {
 	switch err := r.makeRoom(item, size); {
+	case isPinned(item) && err == nil:
+		r.pins.bytes += footprint(size)
+		return func() { r.pins.bytes -= footprint(size) }, nil
 	case err == nil:
 		r.bytes += footprint(size)
 		return func() { r.bytes -= footprint(size) }, nil
-	case !errors.Is(err, ErrFull) || !mayPass:
+	case !errors.Is(err, ErrFull) || !mayPass || isPinned(item):
 		return nil, err
 	case r.passing != nil || r.isPassageReserved:
 		return nil, ErrBusy
@@ -68,6 +77,12 @@ func (r *ramTier) reserve(item *prefix.Item, size int64, mayPass bool) (cancel f
 
 // makeRoom evicts what is worth less than item, if that is enough and none of it waits for the disk.
 func (r *ramTier) makeRoom(item *prefix.Item, size int64) error {
+	if isPinned(item) {
+		return r.pins.check(item, size)
+	}
+	if !item.InRAM {
+		item.Owner = r.owners.shareOf(item.Node.Namespace)
+	}
 	victims, enough := r.ranking.Victims(item, r.bytes+footprint(size)-r.budget)
 	if !enough {
 		return ErrFull
@@ -98,6 +113,10 @@ func (r *ramTier) promote(item *prefix.Item, state *buffer) {
 func (r *ramTier) keep(item *prefix.Item, state *buffer) {
 	item.InRAM, item.Bytes = true, int64(len(state.State))
 	r.states[item] = state.retain()
+	if isPinned(item) {
+		r.pins.bytes += footprint(item.Bytes)
+		return
+	}
 	if r.bytes+footprint(item.Bytes) > r.budget {
 		r.passing = item
 		return

@@ -199,8 +199,8 @@ func (r *remoteTier) discard(items ...*prefix.Item) {
 	}
 }
 
-// lookUp finds what the store has of a query's key beyond from, if that is worth the wait, and pins it. It lets go of mu meanwhile.
-func (r *remoteTier) lookUp(ctx context.Context, q prefix.Query, from int) (pinned []*prefix.Node) {
+// lookUp finds what the store has of a query's key beyond from, if that is worth the wait, and retains it. It lets go of mu meanwhile.
+func (r *remoteTier) lookUp(ctx context.Context, q prefix.Query, from int) (retained []*prefix.Node) {
 	if r.reads.down {
 		return nil
 	}
@@ -217,22 +217,22 @@ func (r *remoteTier) lookUp(ctx context.Context, q prefix.Query, from int) (pinn
 	start := time.Now()
 	bounded, cancel := context.WithTimeoutCause(ctx, remote.Timeout, remote.ErrSlow)
 	defer cancel()
-	pinned, err := r.find(bounded, q.Key, from)
+	retained, err := r.find(bounded, q.Key, from)
 	switch {
 	case err == nil:
 		r.lookupTime += (time.Since(start) - r.lookupTime) / 4
 	case ctx.Err() == nil:
 		r.readFailed(err)
 	}
-	return pinned
+	return retained
 }
 
 func (r *remoteTier) prompt(key prefix.Key) remote.Prompt {
 	return remote.Prompt{Scope: r.scope, Namespace: key.Namespace, Tokens: key.Tokens}
 }
 
-// find adds what the store has of a key to the tree, and pins it. It lets go of mu meanwhile.
-func (r *remoteTier) find(ctx context.Context, key prefix.Key, from int) (pinned []*prefix.Node, err error) {
+// find adds what the store has of a key to the tree, and retains it. It lets go of mu meanwhile.
+func (r *remoteTier) find(ctx context.Context, key prefix.Key, from int) (retained []*prefix.Node, err error) {
 	var found []remote.Found
 	prompt, erasures := r.prompt(key), r.erasures
 	err = r.unlocked(func() (err error) {
@@ -254,5 +254,5 @@ func (r *remoteTier) find(ctx context.Context, key prefix.Key, from int) (pinned
 			r.setCopy(item, stored{Copy: f.Copy, indexed: true})
 		}
 	}
-	return r.pin(items...), err
+	return r.retain(items...), err
 }

@@ -19,11 +19,11 @@ func (c *Cache) LookUp(ctx context.Context, q prefix.Query) (release func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	local := c.plan(prefix.Query{Key: q.Key, NeedsCheckpoint: q.NeedsCheckpoint}, false)
-	pinned := c.remote.lookUp(ctx, q, local.End)
+	retained := c.remote.lookUp(ctx, q, local.End)
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.unpin(pinned)
+		c.release(retained)
 	}
 }
 
@@ -37,6 +37,9 @@ func (c *Cache) Plan(q prefix.Query) prefix.Restore {
 // plan needs mu.
 func (c *Cache) plan(q prefix.Query, withRemote bool) prefix.Restore {
 	match := c.match(q.Key)
+	if q.Pin != "" {
+		match = match.Join(c.match(prefix.Key{Namespace: q.Pin, Tokens: q.Tokens}))
+	}
 	pieces := match.Cover(q.Pooled, (*prefix.Item).Held)
 	if withRemote {
 		// The store only goes on from the local blocks, so that declining it leaves those.

@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"context"
+
 	"simmer/internal/bounded"
 	"simmer/slots/internal/disk"
 )
@@ -73,6 +75,21 @@ func (s *SlotRecords) writeNext() error {
 		queue.Remove(name)
 	}
 	return err
+}
+
+// Write returns once a record is in the folder, if there is one. It waits for the model's hash, by which records are cleared.
+func (s *SlotRecords) Write(ctx context.Context, name disk.SlotName, namespace string, content []byte) error {
+	if s.disk.folder == nil {
+		return nil
+	}
+	select {
+	case <-s.disk.hashing.Done():
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	s.disk.indexMu.Lock()
+	defer s.disk.indexMu.Unlock()
+	return s.disk.folder.WriteSlot(name, disk.Header{Scope: s.disk.scope, Namespace: namespace}, content)
 }
 
 // Remove waits for the writer, and removes a record from its queue and the folder.

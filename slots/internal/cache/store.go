@@ -63,8 +63,9 @@ func (c *Cache) deposit(d prefix.Deposit, store func(path []*prefix.Node) error)
 	defer c.mu.Unlock()
 	path := c.root(d.Namespace).Insert(d.Tokens, d.Growing)
 	last := path[len(path)-1]
-	defer c.unpin(c.pin(&last.Block))
+	defer c.release(c.retain(&last.Block))
 	c.match(d.Key).Touch(len(d.Tokens), d.Score, c.rescored)
+	markUsed(path, d.Tokens)
 	err := store(path)
 	if !d.Growing && (last.Block.Held() || errors.Is(err, ErrFull)) {
 		c.uploader.enqueue(last)
@@ -72,7 +73,7 @@ func (c *Cache) deposit(d prefix.Deposit, store func(path []*prefix.Node) error)
 	return err
 }
 
-// store has a pinned item exported into RAM, unless a local tier holds it, and queues it for the disk.
+// store has a retained item exported into RAM, unless a local tier holds it, and queues it for the disk.
 // It needs mu, and lets go of it for the export, which may copy hundreds of megabytes.
 func (w *writer) store(item *prefix.Item, export func(Allocator) error) error {
 	if item.Held() {

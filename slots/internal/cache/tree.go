@@ -60,19 +60,19 @@ func (t *tree) prune(node *prefix.Node) {
 	}
 }
 
-// pin keeps items in the tree, although no local tier may hold them. It returns their nodes, since an erase may move a checkpoint to another.
-func (t *tree) pin(items ...*prefix.Item) (nodes []*prefix.Node) {
+// retain keeps items in the tree, although no local tier may hold them. It returns their nodes, since an erase may move a checkpoint to another.
+func (t *tree) retain(items ...*prefix.Item) (nodes []*prefix.Node) {
 	for _, item := range items {
-		item.Node.Pins++
+		item.Node.References++
 		nodes = append(nodes, item.Node)
 	}
 	return nodes
 }
 
-func (t *tree) unpin(nodes []*prefix.Node) {
+func (t *tree) release(nodes []*prefix.Node) {
 	// Parents go last, so that pruning stops at each of them.
 	for _, node := range slices.Backward(nodes) {
-		node.Pins--
+		node.References--
 		t.prune(node)
 	}
 }

@@ -144,15 +144,15 @@ func (u *uploader) uploadPath(ctx context.Context, tip *prefix.Node) error {
 	if reach < remote.Stride {
 		return nil
 	}
-	defer u.unpin(u.pin(items...))
+	defer u.release(u.retain(items...))
 	unknown := slices.DeleteFunc(slices.Clone(items), u.holds)
 	if len(unknown) == len(items) || len(unknown) > itemsOfATurn {
 		// The store may have much of it, from another server or from before a restart.
-		pinned, err := u.find(ctx, key, 0)
+		retained, err := u.find(ctx, key, 0)
 		if err != nil {
 			return err
 		}
-		defer u.unpin(pinned)
+		defer u.release(retained)
 	}
 	due := slices.DeleteFunc(slices.Clone(items), func(item *prefix.Item) bool {
 		return !item.Held() || time.Since(time.UnixMilli(u.copyOf(item).Stored)) < renewAfter

@@ -24,7 +24,9 @@ type writer struct {
 	// refused is the rank of the last item that the disk had no room for, at refusedAt.
 	refused   prefix.Rank
 	refusedAt time.Time
-	hasFailed bool
+	// refusedOwner is that item's. Another may have room in a reserve.
+	refusedOwner string
+	hasFailed    bool
 
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -77,7 +79,11 @@ func (w *writer) works() bool { return w.folder != nil && !w.closing && !w.hasFa
 // mayTake is false for what is no better than an item that was just refused, which would be offered for ever. It needs mu.
 func (w *writer) mayTake(item *prefix.Item) bool {
 	const refusalStands = 5 * time.Second
-	return w.works() && (time.Since(w.refusedAt) > refusalStands || w.refused.Below(item.Rank()))
+	return w.works() && (time.Since(w.refusedAt) > refusalStands || w.refused.Below(item.Rank()) || w.ownerOf(item) != w.refusedOwner)
+}
+
+func (w *writer) ownerOf(item *prefix.Item) string {
+	return w.options.Owners.shareOf(item.Node.Namespace)
 }
 
 // enqueue needs mu.
@@ -213,7 +219,8 @@ func (w *writer) writeNext() error {
 
 	var evicted []disk.Name
 	err := w.unlocked(func() (err error) {
-		evicted, err = w.folder.Put(ancestors, entry, state.State, disk.Budget{Bytes: w.options.DiskBytes, IsDefault: w.options.DiskIsDefault})
+		budget := disk.Budget{Bytes: w.options.DiskBytes, IsDefault: w.options.DiskIsDefault, OwnerOf: w.options.Owners.shareOf}
+		evicted, err = w.folder.Put(ancestors, entry, state.State, budget)
 		return err
 	})
 	if err == nil && w.ram.states[item] == state {
@@ -226,7 +233,7 @@ func (w *writer) writeNext() error {
 	w.forget(evicted...)
 	w.evictions += len(evicted)
 	if errors.Is(err, disk.ErrOutranked) {
-		w.refused, w.refusedAt = item.Rank(), time.Now()
+		w.refused, w.refusedAt, w.refusedOwner = item.Rank(), time.Now(), w.ownerOf(item)
 		return nil
 	}
 	return err

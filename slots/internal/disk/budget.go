@@ -16,6 +16,8 @@ type Budget struct {
 	Bytes int64
 	// IsDefault means that Bytes follows the free space, and so is not the same from one start to the next.
 	IsDefault bool
+	// OwnerOf says whose reserve a namespace counts toward. If it is nil, there are no reserves.
+	OwnerOf func(namespace string) string
 }
 
 // id is the same for all servers that share a budget.
@@ -80,13 +82,13 @@ func (f *Folder) claimRoom(tx *sql.Tx, ancestors []Entry, item Entry, stateBytes
 	isCharged = b.Bytes < ceiling
 	added, err := insertPath(tx, ancestors, item, stateBytes)
 	if err == nil && isCharged {
-		evicted, err = unlistOverBudget(tx, b, added, item.charge(stateBytes))
+		evicted, err = unlistOverBudget(tx, b, added, item.charge(stateBytes), sparing{b.OwnerOf, b.Bytes, item.Score})
 	}
 	if err != nil {
 		return nil, false, err
 	}
 	// The folder is above its ceiling if the default has fallen with the free space.
-	others, err := unlistOver(tx, max(ceiling, before-item.charge(stateBytes)))
+	others, err := unlistOver(tx, max(ceiling, before-item.charge(stateBytes)), sparing{b.OwnerOf, ceiling, item.Score})
 	switch evicted = append(evicted, others...); {
 	case err != nil:
 		return nil, false, err
@@ -114,7 +116,7 @@ func insertPath(tx *sql.Tx, ancestors []Entry, item Entry, stateBytes int64) (ad
 }
 
 // unlistOverBudget charges new items to b, and unlists the least valuable of b's until the rest fit it.
-func unlistOverBudget(tx *sql.Tx, b Budget, added []Name, addedBytes int64) ([]Name, error) {
+func unlistOverBudget(tx *sql.Tx, b Budget, added []Name, addedBytes int64, spare sparing) ([]Name, error) {
 	for _, name := range added {
 		if err := chargeTo(tx, b, name); err != nil {
 			return nil, err
@@ -129,23 +131,31 @@ func unlistOverBudget(tx *sql.Tx, b Budget, added []Name, addedBytes int64) ([]N
 	if b.IsDefault {
 		excess = min(excess, 2*addedBytes)
 	}
-	return unlistLeastValuable(tx, excess, own, b.id())
+	return unlistLeastValuable(tx, excess, spare, own, b.id())
 }
 
 // unlistOver unlists the least valuable items until the folder is within limit.
-func unlistOver(tx *sql.Tx, limit int64) ([]Name, error) {
+func unlistOver(tx *sql.Tx, limit int64, spare sparing) ([]Name, error) {
 	total, err := totalBytes(tx)
 	if err != nil {
 		return nil, err
 	}
-	return unlistLeastValuable(tx, total-limit, "items")
+	return unlistLeastValuable(tx, total-limit, spare, "items")
 }
 
-func unlistLeastValuable(tx *sql.Tx, wanted int64, from string, args ...any) ([]Name, error) {
+func unlistLeastValuable(tx *sql.Tx, wanted int64, spare sparing, from string, args ...any) ([]Name, error) {
 	if wanted <= 0 {
 		return nil, nil
 	}
-	rows, err := tx.Query("SELECT name, bytes FROM "+from+" ORDER BY score, depth DESC", args...)
+	reserves, err := spare.reserves(tx)
+	if err != nil {
+		return nil, err
+	}
+	namespace := "''"
+	if !reserves.IsEmpty() {
+		namespace = namespaceOf("items")
+	}
+	rows, err := tx.Query("SELECT name, bytes, score, "+namespace+" FROM "+from+" ORDER BY score, depth DESC", args...)
 	if err != nil {
 		return nil, err
 	}
@@ -154,17 +164,22 @@ func unlistLeastValuable(tx *sql.Tx, wanted int64, from string, args ...any) ([]
 	for wanted > 0 && rows.Next() {
 		var stored []byte
 		var size int64
-		if err := rows.Scan(&stored, &size); err != nil {
+		var score float64
+		if err := rows.Scan(&stored, &size, &score, &namespace); err != nil {
 			return nil, err
 		}
-		var name Name
-		copy(name[:], stored)
-		names, wanted = append(names, name), wanted-size
+		if reserves.IsEmpty() || reserves.Take(spare.ownerOf(namespace), score, size) {
+			var name Name
+			copy(name[:], stored)
+			names, wanted = append(names, name), wanted-size
+		}
 	}
-	if err := errors.Join(rows.Err(), rows.Close()); err != nil {
-		return nil, err
+	if err := errors.Join(rows.Err(), rows.Close(), unlist(tx, names)); err != nil || reserves.IsEmpty() {
+		return names, err
 	}
-	return names, unlist(tx, names)
+	// The budget comes before the reserves.
+	more, err := unlistLeastValuable(tx, wanted, sparing{}, from, args...)
+	return append(names, more...), err
 }
 
 func forgetBudgets(tx *sql.Tx) error {
@@ -185,7 +200,7 @@ func (f *Folder) Trim(limit int64) error {
 				err = errors.Join(err, unlist(tx, []Name{entry.Name}))
 			}
 		}
-		evicted, unlistErr := unlistOver(tx, limit)
+		evicted, unlistErr := unlistOver(tx, limit, sparing{})
 		return errors.Join(err, unlistErr, f.removeFiles(evicted), forgetBudgets(tx))
 	})
 }

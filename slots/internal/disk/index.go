@@ -100,7 +100,7 @@ func (f *Folder) prepareIndex() error {
 		err = errIndexDamaged
 	}
 	if err == nil {
-		_, err = f.db.Exec(runningTotal + dropCharges)
+		_, err = f.db.Exec(runningTotal + runningHoldings + dropCharges)
 	}
 	if err != nil {
 		return err

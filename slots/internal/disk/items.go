@@ -119,6 +119,9 @@ func (f *Folder) Has(name Name) bool {
 	return err == nil
 }
 
+// File is the path of an item's file.
+func (f *Folder) File(name Name) string { return f.path(name) }
+
 // Verify reads an item's file and checks it.
 func (f *Folder) Verify(name Name) error {
 	return withRecord(f.path(name), name, func(record *recordReader) error {

@@ -105,7 +105,7 @@ func (f *Folder) isShared() bool {
 	_, amongItems, _ := f.namedLikeItems()
 	_, amongTemporary := f.temporaryFiles()
 	return amongItems || amongTemporary || slices.ContainsFunc(files, func(file fs.DirEntry) bool {
-		return !slices.Contains([]string{"items", "tmp", slotsName, guestSlotsName, lockName}, file.Name()) && !strings.HasPrefix(file.Name(), indexName)
+		return !slices.Contains([]string{"items", "tmp", slotsName, guestSlotsName, pinsName, lockName}, file.Name()) && !strings.HasPrefix(file.Name(), indexName)
 	})
 }
 

@@ -20,6 +20,7 @@ const (
 	minSlotBytes = 256 << 10
 
 	slotsName, guestSlotsName = "slots", "guest-slots"
+	pinsName                  = "pins"
 	unfinishedSuffix          = ".new"
 )
 
@@ -28,6 +29,8 @@ type SlotGroup struct {
 	ID Name
 	// IsGuest gives the group a budget apart, since a web site can make up any number of clients.
 	IsGuest bool
+	// IsPins makes it the pins of a model, in a folder of their own, so that no number of slots pushes them out.
+	IsPins bool
 }
 
 // SlotName names the record of what a slot last held.
@@ -39,6 +42,9 @@ type SlotName struct {
 var slotFileName = regexp.MustCompile(`^[0-9a-f]{64}-\d+(\.new)?$`)
 
 func (f *Folder) slotFolder(group SlotGroup) (dir string, budget int64) {
+	if group.IsPins {
+		return filepath.Join(f.dir, pinsName), maxSlotBytes
+	}
 	if group.IsGuest {
 		return filepath.Join(f.dir, guestSlotsName), maxGuestSlotBytes
 	}
@@ -135,7 +141,7 @@ func (f *Folder) ReadSlot(name SlotName) (content []byte, found bool, err error)
 
 // slotPaths returns the records of all groups.
 func (f *Folder) slotPaths() (paths []string, err error) {
-	for _, name := range []string{slotsName, guestSlotsName} {
+	for _, name := range []string{slotsName, guestSlotsName, pinsName} {
 		files, dirErr := slotFiles(filepath.Join(f.dir, name))
 		err = errors.Join(err, dirErr)
 		for _, file := range files {

@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 	"time"
+
+	"simmer/slots/internal/prefix"
 )
 
 func (op *Decode) commit(w *World, outcome Outcome, now time.Time) {
@@ -154,6 +156,9 @@ func (w *World) purge(spoiled map[*Job]error, now time.Time) {
 	var wipe Wipe
 	for _, j := range slices.Clone(w.running) {
 		wipe.Paths = append(wipe.Paths, j.Key())
+		if j.Pin != "" {
+			wipe.Paths = append(wipe.Paths, prefix.Key{Namespace: j.Pin, Tokens: j.Tokens})
+		}
 		j.Result.Cached, j.Result.Stored, j.Result.Tier = 0, 0, TierPool
 		if err := spoiled[j]; err != nil && j.metNaN {
 			w.discard(j.sequence)

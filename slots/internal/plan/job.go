@@ -46,6 +46,8 @@ type Job struct {
 	// Idle work prefills a prompt that is expected to come. Follows is the prompt before that, if any.
 	Idle    bool
 	Follows []Token
+	// Pin is the namespace of a pinned prefix whose state may serve the job, or empty.
+	Pin string
 	// Score is the value of the job's state. If it is 0, it is worked out when the job starts.
 	Score float64
 

@@ -51,7 +51,7 @@ func (w *World) routeTo(j *Job, tokens []Token) route {
 	key := prefix.Key{Namespace: j.Namespace, Tokens: tokens}
 	best := live
 	best.Restore = w.cache.Plan(prefix.Query{
-		Key: key, Pooled: longest.pooled, Live: live.pooled, NeedsCheckpoint: w.shape.needsCheckpoints(), Costs: w.costs.ofRestores(),
+		Key: key, Pin: j.Pin, Pooled: longest.pooled, Live: live.pooled, NeedsCheckpoint: w.shape.needsCheckpoints(), Costs: w.costs.ofRestores(),
 	})
 	if best.End > live.pooled {
 		best.source, best.pooled = longest.source, min(longest.pooled, best.End)

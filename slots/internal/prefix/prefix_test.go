@@ -120,7 +120,7 @@ func (r *tier) store(tokens []int32, score float64) {
 	r.root.Match(tokens).Use()
 	path := r.root.Insert(tokens, false)
 	last := path[len(path)-1]
-	last.Pins++
+	last.References++
 	r.root.Match(tokens).Touch(len(tokens), score, r.Rescored)
 	last.Raise(score, r.Rescored)
 	if !slices.ContainsFunc(path, func(node *Node) bool { return !r.add(&node.Block, int64(len(node.Tokens))) }) {
@@ -129,7 +129,7 @@ func (r *tier) store(tokens []int32, score float64) {
 			r.add(checkpoint, 100)
 		}
 	}
-	last.Pins--
+	last.References--
 	last.Prune(func(*Item) {})
 }
 

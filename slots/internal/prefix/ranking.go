@@ -1,9 +1,18 @@
 package prefix
 
-import "container/heap"
+import (
+	"container/heap"
+	"maps"
+)
 
 // Ranking orders the items of a tier for eviction. The zero value is empty.
-type Ranking struct{ items itemHeap }
+type Ranking struct {
+	// Budget is the tier's, of which each owner has a reserve.
+	Budget int64
+	items  itemHeap
+	// held has the bytes of each owner.
+	held map[string]int64
+}
 
 // Rank is an item's place in the order of eviction, at one moment.
 type Rank struct {
@@ -22,12 +31,22 @@ func (r Rank) Below(other Rank) bool {
 func worse(a, b *Item) bool { return a.Rank().Below(b.Rank()) }
 
 // Add ranks an item.
-func (r *Ranking) Add(item *Item) { heap.Push(&r.items, item) }
+func (r *Ranking) Add(item *Item) {
+	if r.held == nil {
+		r.held = map[string]int64{}
+	}
+	r.held[item.Owner] += item.Bytes
+	heap.Push(&r.items, item)
+}
 
 // Remove forgets an item, if it is ranked.
 func (r *Ranking) Remove(item *Item) {
-	if item.rank > 0 {
-		heap.Remove(&r.items, item.rank-1)
+	if item.rank == 0 {
+		return
+	}
+	heap.Remove(&r.items, item.rank-1)
+	if r.held[item.Owner] -= item.Bytes; r.held[item.Owner] == 0 {
+		delete(r.held, item.Owner)
 	}
 }
 
@@ -38,17 +57,26 @@ func (r *Ranking) Rescored(item *Item) {
 	}
 }
 
-// Victims returns the items to evict, worst first, to free bytes for newcomer. It
-// reports false if that would take an item that is worth more than the newcomer.
+// Victims returns the items to evict, worst first, to free bytes for newcomer. It passes over their owners' reserves. It
+// reports false if that would take an item that is worth more than the newcomer, unless that is within its own reserve.
 func (r *Ranking) Victims(newcomer *Item, bytes int64) ([]*Item, bool) {
-	var victims []*Item
-	for bytes > 0 && len(r.items) > 0 && worse(r.items[0], newcomer) {
-		victim := heap.Pop(&r.items).(*Item)
-		victims = append(victims, victim)
-		bytes -= victim.Bytes
+	if bytes <= 0 {
+		return nil, true
 	}
-	for _, victim := range victims {
-		r.Add(victim)
+	held := map[string]int64{newcomer.Owner: 0}
+	maps.Copy(held, r.held)
+	reserves := NewReserves(held, r.Budget, newcomer.Score)
+	isReserved := reserves.Protects(newcomer.Owner, newcomer.Score)
+	var seen, victims []*Item
+	for bytes > 0 && len(r.items) > 0 && (isReserved || worse(r.items[0], newcomer)) {
+		item := heap.Pop(&r.items).(*Item)
+		if seen = append(seen, item); reserves.Take(item.Owner, item.Score, item.Bytes) {
+			victims = append(victims, item)
+			bytes -= item.Bytes
+		}
+	}
+	for _, item := range seen {
+		heap.Push(&r.items, item)
 	}
 	return victims, bytes <= 0
 }

@@ -14,6 +14,21 @@ func RequestNamespace(namespace string) string {
 	return first
 }
 
+// pinMark is in no request's namespace.
+const pinMark = " pin "
+
+// PinNamespace is where the state of one pinned prefix is, and nothing else. audience is the namespace that it serves, or empty for all.
+func PinNamespace(audience, id string) string { return audience + pinMark + id }
+
+// IsPin reports whether a namespace is a pin's.
+func IsPin(namespace string) bool { return strings.Contains(namespace, pinMark) }
+
+// Audience is the namespace of the requests that a namespace's state serves. It is empty for a pin that serves all.
+func Audience(namespace string) string {
+	audience, _, _ := strings.Cut(RequestNamespace(namespace), pinMark)
+	return audience
+}
+
 // Deposit is state that the pool holds and offers to the cache.
 type Deposit struct {
 	Key
@@ -25,6 +40,8 @@ type Deposit struct {
 // Query asks how to bring a sequence up to as much of a key as pays.
 type Query struct {
 	Key
+	// Pin is the namespace of a pin whose state may serve too, or empty.
+	Pin string
 	// Pooled is how many leading tokens' blocks the pool already has.
 	Pooled int
 	// Live is how many tokens can be resumed from the pool alone.

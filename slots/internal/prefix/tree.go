@@ -12,6 +12,7 @@ package prefix
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // BlockTokens is the most tokens in a node.
@@ -35,6 +36,8 @@ type Item struct {
 	Name  [32]byte
 	Score float64
 	Uses  int
+	// Owner is whose share of RAM the item counts toward. It must not change while the item is in a Ranking.
+	Owner string
 	// rank is the item's place in a Ranking, from 1, or 0 if it is in none.
 	rank int
 }
@@ -58,9 +61,11 @@ type Node struct {
 	Tokens      []int32
 	Block       Item
 	Checkpoints []*Item
-	// Pins keeps Prune from a node whose state is on its way.
-	Pins     int
-	children []*Node
+	// UsedAt is when all of its tokens were last stored, or zero if that was before this run.
+	UsedAt time.Time
+	// References keeps Prune from a node whose state is on its way.
+	References int
+	children   []*Node
 }
 
 // NewRoot returns the empty tree of a namespace.
@@ -109,7 +114,7 @@ func (n *Node) Path() []int32 {
 // Prune removes n and its ancestors for as long as nothing is left in or below them.
 // It calls removed with each item that leaves the tree.
 func (n *Node) Prune(removed func(*Item)) {
-	for ; n.Parent != nil && n.Pins == 0; n = n.Parent {
+	for ; n.Parent != nil && n.References == 0; n = n.Parent {
 		n.Checkpoints = slices.DeleteFunc(n.Checkpoints, func(checkpoint *Item) bool {
 			if !checkpoint.Held() {
 				removed(checkpoint)
@@ -172,8 +177,14 @@ func (n *Node) Match(tokens []int32) Match {
 		match = append(match, span)
 		return true
 	})
-	slices.SortStableFunc(match, func(a, b Span) int { return cmp.Compare(a.Node.Start, b.Node.Start) })
-	return match
+	return match.Join(nil)
+}
+
+// Join adds what another tree knows of the same tokens.
+func (m Match) Join(other Match) Match {
+	m = append(m, other...)
+	slices.SortStableFunc(m, func(a, b Span) int { return cmp.Compare(a.Node.Start, b.Node.Start) })
+	return m
 }
 
 // Insert makes the root n know tokens, and returns the nodes along them. Any of

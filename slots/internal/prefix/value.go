@@ -28,6 +28,10 @@ func (v Visit) Score() float64 {
 	return score
 }
 
+// PinScore puts a pin above all that is used within a day. It is not infinite, so that
+// the folder gets its room back from a pin that no server has any more.
+func PinScore(now time.Time) float64 { return Visit{At: now.Add(24 * time.Hour)}.Score() }
+
 // Use counts one more request that came by these blocks.
 func (m Match) Use() {
 	m.eachShared(func(node *Node) { node.Block.Uses++ })

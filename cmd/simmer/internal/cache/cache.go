@@ -13,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"simmer/cmd/simmer/internal/api"
 	"simmer/cmd/simmer/internal/flags"
 	"simmer/server"
 	"simmer/slots"
@@ -20,6 +21,7 @@ import (
 
 const usage = `Usage:
   simmer cache list                   show what is stored
+  simmer cache list URL               show a running server's conversations and pins; takes --api-key
   simmer cache verify                 check every file, and remove damaged ones
   simmer cache clear                  remove what is stored
   simmer cache trim --cache-disk MiB  shrink the folder to that size, and forget its larger budgets
@@ -68,6 +70,8 @@ func run(ctx context.Context, args []string, getenv func(string) string, out io.
 		return err
 	}
 	switch {
+	case name == "list" && len(operands) == 2 && len(salts) <= 1 && api.IsAddress(operands[1]):
+		return listServer(ctx, operands[1], flagArgs, orEmpty(salts)[0], out)
 	case !known || len(operands) > 1:
 		return errors.New("usage: simmer cache list|verify|clear|trim [flags]: simmer cache --help explains it")
 	case len(salts) > 0 && !slices.Contains(action.uses, saltFlag):

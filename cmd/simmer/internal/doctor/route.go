@@ -7,13 +7,15 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"simmer/internal/protocol"
 )
 
 const (
-	chatRoute       = "/v1/chat/completions"
-	responsesRoute  = "/v1/responses"
-	messagesRoute   = "/v1/messages"
-	completionRoute = "/completion"
+	chatRoute       = protocol.Chat
+	responsesRoute  = protocol.Responses
+	messagesRoute   = protocol.Messages
+	completionRoute = protocol.Completion
 )
 
 // wrappers are the fields in which batches and logs keep a request's body.
@@ -34,7 +36,7 @@ func unwrap(value gjson.Result) (route, body, problem string) {
 			inner := value.Get(name)
 			return inner.IsObject() || strings.HasPrefix(strings.TrimSpace(inner.Str), "{")
 		})
-		if i < 0 || has(value, "messages") {
+		if i < 0 || value.Get("messages").Type != gjson.Null {
 			break
 		}
 		address = cmp.Or(value.Get("url").Str, value.Get("path").Str, address)
@@ -42,7 +44,7 @@ func unwrap(value gjson.Result) (route, body, problem string) {
 	}
 	address, _, _ = strings.Cut(address, "?")
 	address = strings.TrimRight(address, "/")
-	switch route = cmp.Or(routeOfAddress(address), routeOfShape(value)); {
+	switch route = cmp.Or(routeOfAddress(address), protocol.RouteOf(value)); {
 	case strings.HasSuffix(address, "/count_tokens"), strings.HasSuffix(address, "/embeddings"):
 		// These look like requests for a reply.
 		return "", "", fmt.Sprintf("%s does not use the prompt cache", address)
@@ -61,40 +63,4 @@ func routeOfAddress(address string) string {
 		}
 	}
 	return ""
-}
-
-func routeOfShape(body gjson.Result) string {
-	switch {
-	case has(body, "messages") && isAnthropic(body):
-		return messagesRoute
-	case has(body, "messages"):
-		return chatRoute
-	case has(body, "input", "instructions", "previous_response_id"):
-		return responsesRoute
-	case has(body, "prompt"):
-		return completionRoute
-	}
-	return ""
-}
-
-// isAnthropic looks for what only one of the two protocols with "messages" has.
-func isAnthropic(body gjson.Result) bool {
-	if has(body, "tools.#(function)", "messages.#(tool_calls)", `messages.#(role=="tool")`) {
-		return false
-	}
-	if has(body, "system", "anthropic_version", "tools.#(input_schema)") {
-		return true
-	}
-	for _, kind := range body.Get("messages.#.content.#.type|@flatten").Array() {
-		if slices.Contains([]string{"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}, kind.Str) {
-			return true
-		}
-	}
-	// Some providers of chat completions have borrowed these.
-	return has(body, "thinking", "stop_sequences", "output_config") && !has(body, `messages.#(role=="system")`, `messages.#(role=="developer")`)
-}
-
-// has reports whether any of the paths leads to a value other than null.
-func has(value gjson.Result, paths ...string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool { return value.Get(path).Type != gjson.Null })
 }

@@ -16,6 +16,9 @@ type cacheConfig struct {
 	// RAMMiB and DiskMiB are nil for a size that suits the machine, and -1 for no limit.
 	RAMMiB, DiskMiB   *int
 	CheckpointSpacing int
+	// PinMiB is as RAMMiB.
+	PinMiB   *int
+	PinFiles []TextFile
 }
 
 var cacheFlags = flagGroup{"Prompt cache", []flag{
@@ -26,10 +29,24 @@ var cacheFlags = flagGroup{"Prompt cache", []flag{
 	{"--cache-disk", "MiB", "SIMMER_CACHE_DISK", "disk tier; 0 is off, -1 no limit (default: a quarter of the free space, up to 32 GiB or 16 times the pool)", limit(func(c *Config) **int { return &c.DiskMiB })},
 	{"--cache-dir", "DIR", "SIMMER_CACHE_DIR", "folder of the disk tier (default: simmer in the user's cache folder)", path(func(c *Config) *string { return &c.cacheDir })},
 	{"--cache-remote", "URL", "SIMMER_CACHE_REMOTE", "remote tier at s3://BUCKET/PREFIX, shared by replicas; takes the AWS_* variables and files", setRemote},
+	{"--pin", "FILE", "SIMMER_PIN", "keep the system prompt and tools of the chat request in this file cached, for all keys; may be repeated", addPin},
+	{"--pin-ram", "MiB", "SIMMER_PIN_RAM", "most memory for a model's pins, beside --cache-ram; -1 is no limit (default: an eighth of the memory)", limit(func(c *Config) **int { return &c.PinMiB })},
 	{"--whole-state", "", "SIMMER_WHOLE_STATE", "give each slot a KV buffer of its own and cache only whole sequences, as for an unknown architecture", toggle(func(c *Config) *bool { return &c.Context.WholeState }, true)},
 	{"-cms --checkpoint-min-step", "N", "LLAMA_ARG_CHECKPOINT_MIN_SPACING_NT", "fewest tokens between a prompt's checkpoints, on hybrid and sliding-window models; its last message always gets one (default: 0, as many as the tiers have room for)", integer(0, func(c *Config) *int { return &c.CheckpointSpacing })},
 	{"--no-idle-prefill", "", "SIMMER_NO_IDLE_PREFILL", "do not prefill ahead of requests", toggle(func(c *Config) *bool { return &c.Serving.NoIdlePrefill }, true)},
 }}
+
+// TextFile is a file that has been read.
+type TextFile struct{ Path, Text string }
+
+func addPin(c *Config, path string) error {
+	text, err := ReadText(path)
+	if err != nil {
+		return err
+	}
+	c.PinFiles = append(c.PinFiles, TextFile{path, text})
+	return checkJSON(text)
+}
 
 func setRemote(c *Config, url string) (err error) {
 	if c.Remote = (slots.Remote{}); url != "" {

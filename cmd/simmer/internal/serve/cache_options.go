@@ -18,9 +18,13 @@ import (
 	"simmer/slots"
 )
 
+// owners is for all models, since they share the folder, and outlasts their unloading.
+var owners = slots.NewOwners()
+
 func cacheOptions(c *flags.Config, poolBytes int64) slots.Options {
 	options := slots.Options{RAMBytes: flags.Budget(c.RAMMiB, defaultRAM), NoIdleWork: c.Serving.NoIdlePrefill, OnDeviceLost: fail}
 	options.CheckpointSpacing, options.Remote = c.CheckpointSpacing, c.Remote
+	options.PinBytes, options.Owners = flags.Budget(c.PinMiB, func() int64 { return machineRAM() / 8 }), owners
 	dir, err := c.ResolveCacheDir()
 	var stored int64
 	if err == nil && (c.DiskMiB == nil || *c.DiskMiB > 0) {

@@ -37,6 +37,9 @@ func load(ctx context.Context, c *flags.Config) (_ *loaded, err error) {
 			m.free()
 		}
 	}()
+	if m.Pins, err = readPins(c.PinFiles); err != nil {
+		return nil, err
+	}
 	found, names, err := flags.FindModelAndProjector(ctx, c)
 	if err != nil {
 		return nil, err
