@@ -208,9 +208,12 @@ func TestAConversationInTheRemoteStoreGoesOnFromAPin(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		b, request := newBucket(t), from("owner", teamPrompt, words(1, 900))
 		b.seed(kind, request)
-		r := b.replica(kind)
-		r.options.PinBytes = roomy
-		r = r.restart(nil)
+		options := withRoomForPins(b.options(roomy, roomy))
+		r := b.join(newFake(kind, 16384), options)
+		r.pin(PinRequest{Tokens: teamPrompt})
+		r.stop()
+		// A server that has computed nothing does not know yet that the fake engine is faster than the store.
+		r = b.join(newFake(kind, 16384), options)
 		pin := r.pin(PinRequest{Tokens: teamPrompt})
 		result := r.ask(request)
 		require.Equal(t, len(request.Prompt)-1, result.Cached)
