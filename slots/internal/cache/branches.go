@@ -66,7 +66,7 @@ func (c *Cache) copyBranches(picks func(namespace string) bool) (branches []Bran
 					run.Bytes += item.Bytes
 				}
 			}
-			if runs[node] = run; !node.EndsPath() {
+			if runs[node] = run; !node.EndsPath() || node.IsOverlapped() {
 				continue
 			}
 			branch := Branch{Namespace: namespace, Last: run, UsedAt: node.UsedAt}

@@ -47,7 +47,31 @@ func (n *Node) Cuts(c Conversation) []Cut {
 		return keep > node.Start
 	}
 	visit(n)
-	return cuts
+	return withoutOverlapped(cuts)
+}
+
+// withoutOverlapped spares the nodes whose tokens all stay in a sibling. Such a node may have the checkpoint at the end of a shared prefix.
+func withoutOverlapped(cuts []Cut) []Cut {
+	keeps := map[*Node]int{}
+	for _, cut := range cuts {
+		keeps[cut.Node] = cut.Keep
+	}
+	return slices.DeleteFunc(cuts, func(cut Cut) bool {
+		return slices.ContainsFunc(cut.Node.Parent.children, func(sibling *Node) bool {
+			keep, isCut := keeps[sibling]
+			return (!isCut || keep >= cut.Node.End()) && sibling.overlaps(cut.Node)
+		})
+	})
+}
+
+// overlaps reports whether n begins with all of a sibling's tokens, and has more.
+func (n *Node) overlaps(sibling *Node) bool {
+	return n.Start == sibling.Start && n.End() > sibling.End() && Common(n.Tokens, sibling.Tokens) == len(sibling.Tokens)
+}
+
+// IsOverlapped reports whether a sibling has all of the node's tokens, and more.
+func (n *Node) IsOverlapped() bool {
+	return slices.ContainsFunc(n.Parent.children, func(sibling *Node) bool { return sibling.overlaps(n) })
 }
 
 // Apply takes the node out of its tree, after the cuts of its children. If some of it is needed, it returns the
