@@ -51,7 +51,7 @@ linters:
           allow: [cmp$, container/, errors$, iter$, maps$, math$, math/bits$, slices$, sort$, strconv$, strings$, time$, simmer/slots/internal/prefix$]
         no-http:
           files:
-            - "${config-path}/server/internal/{adapter,archive,chat,embed,fault,generate,grammar,held,input,jsonvalue,loaded,output,saved,syntax,tenant,usage}/**"
+            - "${config-path}/server/internal/{adapter,archive,chat,embed,fault,generate,grammar,held,input,jsonvalue,loaded,markdown,output,saved,syntax,tenant,usage}/**"
           deny:
             - { pkg: net/http, desc: only the protocols and wire know HTTP }
             - { pkg: simmer/server/internal/wire, desc: return an error of package fault }
