@@ -16,7 +16,10 @@ func (s *Server) uiRoutes() []route {
 	if s.options.NoUI || s.options.StaticDir != "" {
 		return nil
 	}
-	return []route{{method: "GET", paths: []string{"/", "/index.html"}, handle: page.Chat, errors: wire.LlamaError, public: true}}
+	return []route{
+		{method: "GET", paths: []string{"/", "/index.html"}, handle: page.Chat, errors: wire.LlamaError, public: true},
+		{method: "POST", paths: []string{"/chat/markdown"}, handle: page.Markdown, errors: wire.LlamaError},
+	}
 }
 
 // publicFiles are the static files that llama-server serves without a key.

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"simmer/internal/testkit"
+	"simmer/internal/testkit/browser"
 )
 
 // chatProxy stands between the page and a server under /simmer, and adds fields to the page's requests.
@@ -41,7 +43,7 @@ func newChatProxy(t *testing.T, c testkit.Client) *chatProxy {
 			return
 		}
 		var request object
-		if json.UnmarshalRead(r.Body, &request) == nil {
+		if r.URL.Path == chatRoute && json.UnmarshalRead(r.Body, &request) == nil {
 			p.last.Store(new(maps.Clone(request)))
 			maps.Copy(request, *p.fields.Load())
 			body, _ := json.Marshal(request)
@@ -58,99 +60,190 @@ func (p *chatProxy) replyWith(text string) { p.fields.Store(&object{"grammar": s
 
 const finishedReply = ".reply[aria-busy=false]"
 
-// awaitFocus cannot use :focus, which matches nothing in a window that is not in front.
-func (b browserTab) awaitFocus(id string) {
-	b.t.Helper()
-	b.awaitVisible("#"+id, 1)
-	require.Equal(b.t, id, b.evaluate("document.activeElement.id"))
-}
-
-// say types into whatever has the focus.
-func (b browserTab) say(text string) {
-	b.t.Helper()
-	b.do(chromedp.KeyEvent(text + kb.Enter))
-}
-
 func TestChatPageShowsRepliesAndTheirCacheHits(t *testing.T) {
 	c := serve(t, "dense", withTools)
 	proxy := newChatProxy(t, c)
-	tab := openInBrowser(t, proxy.url)
-	tab.awaitFocus("draft")
-	tab.awaitVisible("#model", 0)
+	tab := browser.Open(t, proxy.url)
+	tab.AwaitFocus("draft")
+	tab.AwaitVisible("#model", 0)
 
 	const markup = "<img src onerror=ran=1>"
 	proxy.replyWith("<think>\nThey sent " + markup + "\n</think>\n\nThat is " + markup)
-	tab.say(markup)
-	tab.awaitVisible(finishedReply, 1)
-	require.Equal(t, markup, tab.text(".user"))
-	require.Equal(t, "That is "+markup, tab.text(".answer"))
-	require.Contains(t, tab.text("details:not([open]):not([hidden]) p"), "They sent "+markup)
-	require.Equal(t, "0", tab.evaluate(`document.querySelectorAll("img").length`))
-	require.Regexp(t, `^0 of \d+ prompt tokens cached \(0%\)$`, tab.text(".hit"))
-	require.Regexp(t, `^First token in \d`, tab.text(".first-token"))
+	tab.Say(markup)
+	tab.AwaitVisible(finishedReply, 1)
+	require.Equal(t, markup, tab.Text(".user"))
+	tab.AwaitText(".answer p", "That is "+markup)
+	require.Contains(t, tab.Text("details:not([open]):not([hidden]) p"), "They sent "+markup)
+	require.Equal(t, "0", tab.Evaluate(`document.querySelectorAll("img").length`))
+	require.Regexp(t, `^0 of \d+ prompt tokens cached \(0%\)$`, tab.Text(".hit"))
+	require.Regexp(t, `^First token in \d`, tab.Text(".first-token"))
 
 	proxy.replyWith(strings.Repeat("long", 30))
-	tab.say("Go on.")
-	tab.awaitVisible(finishedReply, 2)
+	tab.Say("Go on.")
+	tab.AwaitVisible(finishedReply, 2)
 	require.Len(t, (*proxy.last.Load())["messages"], 3)
 	logged := c.Call("/cache/requests", nil)
 	for len(logged.Array()) < 2 { // a request is explained after its reply
 		logged = c.Call("/cache/requests", nil)
 	}
 	require.Positive(t, logged.Get("0.cached_tokens").Int())
-	require.Contains(t, tab.text("article:last-child .hit"), fmt.Sprintf("%s of %s prompt", logged.Get("0.cached_tokens"), logged.Get("0.prompt_tokens")))
+	require.Contains(t, tab.Text("article:last-child .hit"), fmt.Sprintf("%s of %s prompt", logged.Get("0.cached_tokens"), logged.Get("0.prompt_tokens")))
 
-	tab.do(chromedp.EmulateViewport(360, 700))
-	require.Equal(t, "true", tab.evaluate(`[document.documentElement, document.querySelector("#messages")].every(e => e.scrollWidth <= e.clientWidth)`))
+	tab.Do(chromedp.EmulateViewport(360, 700))
+	require.Equal(t, "true", tab.Evaluate(`[document.documentElement, document.querySelector("#messages")].every(e => e.scrollWidth <= e.clientWidth)`))
 
-	tab.do(chromedp.Navigate(tab.evaluate(`document.querySelector("#cache-link").href`)))
-	tab.awaitVisible(".turn", 2)
-	tab.do(chromedp.Click(chromedp.CSS("#chat-link")))
-	tab.awaitVisible("#draft", 1)
+	tab.Do(chromedp.Navigate(tab.Evaluate(`document.querySelector("#cache-link").href`)))
+	tab.AwaitVisible(".turn", 2)
+	tab.Click("#chat-link")
+	tab.AwaitVisible("#draft", 1)
 }
 
 func TestChatPageStopsFailsAndStartsAnew(t *testing.T) {
 	c := serve(t, "dense", withTools, func(s *setup) { s.Names = []string{"first", "second"} })
 	proxy := newChatProxy(t, c)
 	proxy.models.Store(new(`{"data": [{"id": "first"}, {"id": "second"}]}`))
-	tab := openInBrowser(t, proxy.url+"/")
-	tab.awaitFocus("draft")
-	tab.awaitVisible("#model", 1)
+	tab := browser.Open(t, proxy.url+"/")
+	tab.AwaitFocus("draft")
+	tab.AwaitVisible("#model", 1)
 
 	proxy.fields.Store(&object{"ignore_eos": true})
-	tab.say("Never end.")
-	tab.awaitVisible(".answer:not(:empty), #stop", 2)
-	tab.do(chromedp.KeyEvent(kb.Escape))
-	tab.awaitVisible(finishedReply+", #send", 2)
-	require.Equal(t, "Stopped", tab.text(".ending"))
-	tab.awaitVisible(".hit", 1)
+	tab.Say("Never end.")
+	tab.AwaitVisible(".answer:not(:empty), #stop", 2)
+	tab.Do(chromedp.KeyEvent(kb.Escape))
+	tab.AwaitVisible(finishedReply+", #send", 2)
+	require.Equal(t, "Stopped", tab.Text(".ending"))
+	tab.AwaitVisible(".hit", 1)
 
 	proxy.fields.Store(&object{"grammar": "no grammar"})
-	tab.say("Fail.")
-	tab.awaitVisible("#error", 1)
-	require.Contains(t, tab.text("#error"), "grammar")
+	tab.Say("Fail.")
+	tab.AwaitVisible("#error", 1)
+	require.Contains(t, tab.Text("#error"), "grammar")
 	// chromedp types Enter's newline even after its keydown was cancelled.
-	require.Equal(t, "Fail.", tab.evaluate("document.activeElement.value.trim()"), "the message can be sent again")
-	tab.awaitVisible("article", 1)
+	require.Equal(t, "Fail.", tab.Evaluate("document.activeElement.value.trim()"), "the message can be sent again")
+	tab.AwaitVisible("article", 1)
 
 	proxy.replyWith("Hello.")
-	tab.do(chromedp.SendKeys(chromedp.CSS("#model"), kb.ArrowDown), chromedp.Click(chromedp.CSS("#new")))
-	tab.awaitVisible("article, #error", 0)
-	tab.say("")
-	tab.awaitVisible(finishedReply, 1)
+	tab.Do(chromedp.SendKeys(chromedp.CSS("#model"), kb.ArrowDown), chromedp.Click(chromedp.CSS("#new")))
+	tab.AwaitVisible("article, #error", 0)
+	tab.Say("")
+	tab.AwaitVisible(finishedReply, 1)
 	require.Equal(t, "second", (*proxy.last.Load())["model"])
 	require.Len(t, (*proxy.last.Load())["messages"], 1)
 }
 
 func TestChatPageAsksForTheAPIKey(t *testing.T) {
 	c := serve(t, "dense", func(s *setup) { s.APIKeys, s.MaxTokens = []string{"secret"}, 3 })
-	tab := openInBrowser(t, c.URL)
-	tab.awaitFocus("key")
-	tab.say("wrong")
-	tab.awaitVisible("#key-refused", 1)
-	tab.say("secret")
-	tab.awaitFocus("draft")
-	tab.say("Hello.")
-	tab.awaitVisible(finishedReply, 1)
-	require.Equal(t, "Cut off at the token limit", tab.text(".ending"))
+	tab := browser.Open(t, c.URL)
+	tab.AwaitFocus("key")
+	tab.Say("wrong")
+	tab.AwaitVisible("#key-refused", 1)
+	tab.Say("secret")
+	tab.AwaitFocus("draft")
+	tab.Say("Hello.")
+	tab.AwaitVisible(finishedReply, 1)
+	require.Equal(t, "Cut off at the token limit", tab.Text(".ending"))
+}
+
+func TestChatPageFormatsMarkdown(t *testing.T) {
+	proxy := newChatProxy(t, serve(t, "dense"))
+	tab := browser.Open(t, proxy.url)
+	tab.AwaitFocus("draft")
+	picture := proxy.url + "/picture"
+	proxy.replyWith("# A\n\n3. **b**\n\n```\n<i>" + strings.Repeat("c", 60) + "\n```\n\nd|e\n-|-:\n1|2\n\n" +
+		"<script>ran=1</script> [f](javascript:ran=1) ![g](" + picture + ") end")
+	tab.Say("**Mine** stays plain.")
+	tab.AwaitText(finishedReply+" .answer > p", "<script>ran=1</script> f Image g end")
+	tab.AwaitVisible(".answer :is(h1, ol[start='3'] strong, pre code, table)", 4)
+	require.Equal(t, "**Mine** stays plain.", tab.Text(".user"))
+	require.Equal(t, "right", tab.Evaluate(`getComputedStyle(document.querySelector("td + td")).textAlign`))
+	require.Equal(t, picture+" noopener noreferrer", tab.Evaluate(`[...document.querySelectorAll(".answer a")].map(a => a.href + " " + a.rel)`))
+	require.Equal(t, "0", tab.Evaluate(`document.querySelectorAll(".answer :is(script, img, i)").length`))
+	require.Equal(t, "undefined", tab.Evaluate("window.ran"))
+	require.NotContains(t, tab.Evaluate(`performance.getEntriesByType("resource").map(e => e.name)`), picture)
+
+	tab.Do(chromedp.EmulateViewport(360, 700))
+	require.Equal(t, "true", tab.Evaluate(`[document.documentElement, document.querySelector("#messages")].every(e => e.scrollWidth <= e.clientWidth)`))
+}
+
+// sent returns the latest request's messages, each as "role: content".
+func (p *chatProxy) sent() (lines []string) {
+	for _, m := range (*p.last.Load())["messages"].([]any) {
+		lines = append(lines, fmt.Sprintf("%s: %s", m.(object)["role"], strings.TrimSpace(m.(object)["content"].(string))))
+	}
+	return lines
+}
+
+func TestChatPageKeepsConversationsAndRetries(t *testing.T) {
+	proxy := newChatProxy(t, serve(t, "dense", withTools))
+	tab := browser.Open(t, proxy.url)
+	tab.AwaitFocus("draft")
+	tab.Click("#instructions summary")
+	tab.Do(chromedp.SendKeys(chromedp.CSS("#system"), "Be brief."), chromedp.SendKeys(chromedp.CSS("#draft"), "First"), chromedp.Reload())
+	tab.AwaitFocus("draft")
+	proxy.replyWith("One.")
+	tab.Say("")
+	tab.AwaitText(finishedReply, "One.")
+
+	proxy.fields.Store(&object{"grammar": "no grammar"})
+	tab.Click("#retry")
+	tab.AwaitText("#error", "grammar")
+	tab.AwaitText(finishedReply, "One.")
+	proxy.replyWith("Two.")
+	tab.Click("#retry")
+	tab.AwaitText(finishedReply, "Two.")
+	tab.AwaitVisible("article", 1)
+	require.Equal(t, []string{"system: Be brief.", "user: First"}, proxy.sent())
+
+	tab.Click("#new")
+	tab.AwaitVisible("article", 0)
+	proxy.fields.Store(&object{"ignore_eos": true})
+	tab.Say("Second")
+	tab.AwaitVisible(".answer:not(:empty), #stop", 2)
+	tab.Do(chromedp.Reload())
+	tab.AwaitText(finishedReply, "Broken off")
+	tab.AwaitVisible(".answer:not(:empty)", 1)
+	require.Equal(t, "Second,First", tab.Evaluate(`[...document.querySelectorAll("#saved .open")].map(e => e.textContent)`))
+
+	// A reply that is under way stays in its own conversation.
+	tab.Click("#retry")
+	tab.AwaitVisible("#stop", 1)
+	tab.Click("#saved li:last-child .open")
+	tab.AwaitText(finishedReply, "Two.")
+	proxy.replyWith("Three.")
+	tab.Say("More")
+	tab.AwaitText(finishedReply, "Three.")
+	require.Equal(t, []string{"system: Be brief.", "user: First", "assistant: Two.", "user: More"}, proxy.sent())
+
+	tab.Click("#saved li:first-child .delete")
+	tab.Click("#confirm-yes")
+	tab.AwaitVisible("#saved li", 1)
+	tab.Do(chromedp.Reload())
+	tab.AwaitFocus("draft")
+	tab.AwaitVisible("article", 0)
+	require.Equal(t, "Second×", tab.Text("#saved"))
+}
+
+func TestChatPageSaysWhenStorageIsFull(t *testing.T) {
+	c := serve(t, "dense", func(s *setup) { s.MaxTokens = 3 })
+	tab := browser.Open(t, c.URL)
+	tab.AwaitFocus("draft")
+	tab.Evaluate(`(() => { for (let size = 1 << 23; size > 0; size >>= 1) try { localStorage.setItem(size, "x".repeat(size)) } catch {} })()`)
+	tab.Say("Hello.")
+	tab.AwaitVisible(finishedReply+", #unsaved", 2)
+}
+
+// The sample holds a browser's items for the key "secret", one of them damaged.
+func TestChatPageOpensPromisedConversations(t *testing.T) {
+	sample, err := os.ReadFile(testkit.Path(t, "testdata/promises/chat-1/local-storage.json"))
+	require.NoError(t, err)
+	c := serve(t, "dense", func(s *setup) { s.APIKeys = []string{"secret"} })
+	tab := browser.Open(t, c.URL)
+	tab.Evaluate("Object.assign(localStorage, " + string(sample) + ")")
+	tab.AwaitFocus("key")
+	tab.Say("secret")
+	tab.AwaitText(".answer strong", "Paris")
+	tab.AwaitVisible("#saved li", 1)
+	require.Equal(t, "What is the capital of France?", tab.Text(".user"))
+	require.Equal(t, "Be brief.", tab.Text("#system-preview"))
+	require.Equal(t, "10 of 40 prompt tokens cached (25%)", tab.Text(".hit"))
 }

@@ -41,6 +41,7 @@ type route struct {
 func (s *Server) routeTable() []route {
 	return slices.Concat(s.switchedOffRoutes(), s.vertexRoutes(), s.modelRoutes(), generationRoutes(s.responses), embeddingRoutes(), s.stateRoutes(), s.streamRoutes(), s.uiRoutes(), []route{
 		{method: "GET", paths: []string{"/cache"}, handle: page.Serve, errors: wire.LlamaError, public: true},
+		{method: "GET", paths: []string{"/cache/queue"}, handle: s.withCatalog(serveQueue), errors: wire.LlamaError, guard: s.guardTotals},
 		{method: "GET", paths: []string{"/cache/requests"}, handle: s.serveExplanations, errors: wire.LlamaError},
 		{method: "GET", paths: []string{"/cache/usage"}, handle: s.serveUsage, errors: wire.LlamaError, guard: s.guardTotals},
 		{method: "GET", paths: []string{"/cache/tiers"}, handle: s.serveTiers, errors: wire.LlamaError, guard: s.guardTotals},

@@ -72,7 +72,11 @@ func spawn(t testing.TB, program, home string, args []string) *process {
 	require.NoError(t, err)
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	require.NoError(t, listener.Close())
+	return spawnOn(t, port, program, home, args)
+}
 
+func spawnOn(t testing.TB, port, program, home string, args []string) *process {
+	t.Helper()
 	p := &process{
 		Client:  testkit.Client{T: t, URL: "http://127.0.0.1:" + port},
 		command: command(program, home, slices.Concat(args, []string{"--port", port})...),

@@ -17,8 +17,9 @@ var assets embed.FS
 // A page's scripts become one module, so each sees what the others declare.
 var (
 	cachePage = assemble(read("page.html"), read("base.css", "page.css"),
-		read("format.js", "connection.js", "difference.js", "summary.js", "conversations.js", "detail.js", "main.js"))
-	chatPage = assemble(read("chat.html"), read("base.css", "chat.css"), read("format.js", "connection.js", "chat_turn.js", "chat.js"))
+		read("format.js", "elements.js", "key.js", "connection.js", "difference.js", "summary.js", "conversations.js", "detail.js", "tables.js", "main.js"))
+	chatPage = assemble(read("chat.html"), read("base.css", "chat.css"),
+		read("format.js", "elements.js", "key.js", "connection.js", "chat_markdown.js", "chat_turn.js", "chat_store.js", "chat.js"))
 )
 
 func read(names ...string) string {
@@ -51,6 +52,7 @@ type document struct{ html, policy string }
 func assemble(markup, style, script string) document {
 	return document{
 		html: strings.NewReplacer(
+			"<!-- forms -->", read("forms.html"),
 			"<!-- style -->", "<style>"+style+"</style>",
 			"<!-- script -->", `<script type="module">`+script+"</script>",
 		).Replace(markup),

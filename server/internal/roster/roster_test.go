@@ -260,3 +260,16 @@ func TestARetiredModelFinishesItsRequestsAndTakesNoMore(t *testing.T) {
 		require.Equal(t, []Status{Loading, Loaded, Unloaded}, told)
 	})
 }
+
+func TestWaitingCountsRequestsButNotLoads(t *testing.T) {
+	play(t, 1, 0, func(t *testing.T, s *stage) {
+		s.call("a")
+		busy, first, second := s.start("a", time.Hour), s.start("b", 0), s.start("b", 0)
+		s.Request(s.byName["b"])
+		synctest.Wait()
+		require.Zero(t, s.Waiting(s.byName["a"]))
+		require.Equal(t, 2, s.Waiting(s.byName["b"]))
+		require.NoError(t, errors.Join(wait(busy, first, second)...))
+		require.Zero(t, s.Waiting(s.byName["b"]))
+	})
+}

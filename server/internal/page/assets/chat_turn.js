@@ -17,57 +17,69 @@ async function* readEvents(response) {
   }
 }
 
-class Turn {
-  reply = { role: "assistant", content: "", reasoning_content: "" };
-  #started = performance.now();
-  #firstTokenSeconds;
-  #timings;
-  #ending = "";
+// A turn is plain data, as it is stored. Until its reply has ended, it says that it was broken off, as a reload would leave it.
+const newTurn = (question) => ({ question, reasoning: "", answer: "", ending: "Broken off" });
+const hasReply = (turn) => Boolean(turn.answer || turn.reasoning);
+
+// Fills the turn in from the stream, and calls changed after each event.
+async function receiveReply(turn, request, signal, changed) {
+  const started = performance.now();
+  const response = await call("v1/chat/completions", { body: { ...request, stream: true, timings_per_token: true }, signal });
+  let isCutOff = false;
+  for await (const { choices: [choice] = [], timings } of readEvents(response)) {
+    turn.reasoning += choice?.delta?.reasoning_content ?? "";
+    turn.answer += choice?.delta?.content ?? "";
+    if (hasReply(turn)) turn.firstTokenSeconds ??= (performance.now() - started) / 1000;
+    if (timings) turn.tokens = { cached: timings.cache_n, fresh: timings.prompt_n, generated: timings.predicted_n, perSecond: timings.predicted_per_second };
+    isCutOff ||= choice?.finish_reason === "length";
+    changed();
+  }
+  turn.ending = isCutOff ? "Cut off at the token limit" : "";
+}
+
+function listAccount({ tokens, firstTokenSeconds, ending }) {
+  const notes = [];
+  if (tokens) {
+    const { cached, fresh, generated, perSecond } = tokens;
+    const rate = formatHitRate([{ cached_tokens: cached, prompt_tokens: cached + fresh }]);
+    const share = element("i", "share");
+    share.style.setProperty("--hit", rate);
+    notes.push(share, element("span", "hit", `${formatNumber(cached)} of ${formatCount(cached + fresh, "prompt token")} cached (${rate})`));
+    if (firstTokenSeconds) notes.push(element("span", "first-token", `First token in ${formatSeconds(firstTokenSeconds)}`));
+    if (generated > 1) notes.push(element("span", "", `${formatNumber(Math.round(perSecond))} tokens/s`));
+  }
+  if (ending) notes.push(element("span", "ending", ending));
+  return notes;
+}
+
+class TurnView {
+  node = element("article");
+  #turn;
   #reasoning = element("p");
   #fold = element("details");
-  #answer = element("p", "answer");
+  #answer;
   #account = element("footer", "account");
   #card = element("div", "card reply");
 
-  constructor(text) {
+  constructor(turn, update) {
+    this.#turn = turn;
+    this.#answer = new MarkdownView(update);
     this.#fold.append(element("summary", "", "Reasoning"), this.#reasoning);
-    this.#fold.hidden = true;
-    this.#card.append(this.#fold, this.#answer, this.#account);
+    this.#card.append(this.#fold, this.#answer.node, this.#account);
     this.#card.ariaBusy = "true";
-    this.node = element("article");
-    this.node.append(element("p", "user", text), this.#card);
+    this.node.append(element("p", "user", turn.question), this.#card);
+    this.refresh();
   }
 
-  get isEmpty() {
-    return !this.reply.content && !this.reply.reasoning_content;
+  refresh() {
+    const added = this.#turn.reasoning.slice(this.#reasoning.textContent.length);
+    if (added) this.#reasoning.append(added); // which, unlike replacing it all, keeps what the reader has selected
+    this.#fold.hidden = !this.#turn.reasoning;
+    this.#answer.show(this.#turn.answer);
   }
 
-  add({ choices: [choice] = [], timings }) {
-    for (const [field, node] of [["reasoning_content", this.#reasoning], ["content", this.#answer]]) {
-      const text = choice?.delta?.[field];
-      if (!text) continue;
-      this.#firstTokenSeconds ??= (performance.now() - this.#started) / 1000;
-      this.reply[field] += text;
-      node.append(text); // which, unlike replacing it all, keeps what the reader has selected
-    }
-    this.#fold.hidden = !this.reply.reasoning_content;
-    this.#timings = timings ?? this.#timings;
-    if (choice?.finish_reason === "length") this.#ending = "Cut off at the token limit";
-  }
-
-  finish(ending = this.#ending) {
-    const notes = [];
-    if (this.#timings) {
-      const { cache_n: cached, prompt_n: fresh, predicted_n: generated, predicted_per_second: speed } = this.#timings;
-      const rate = formatHitRate([{ cached_tokens: cached, prompt_tokens: cached + fresh }]);
-      const share = element("i", "share");
-      share.style.setProperty("--hit", rate);
-      notes.push(share, element("span", "hit", `${formatNumber(cached)} of ${formatCount(cached + fresh, "prompt token")} cached (${rate})`));
-      if (!this.isEmpty) notes.push(element("span", "first-token", `First token in ${formatSeconds(this.#firstTokenSeconds)}`));
-      if (generated > 1) notes.push(element("span", "", `${formatNumber(Math.round(speed))} tokens/s`));
-    }
-    if (ending) notes.push(element("span", "ending", ending));
-    this.#account.append(...notes);
+  finish() {
+    this.#account.replaceChildren(...listAccount(this.#turn));
     this.#card.ariaBusy = "false";
   }
 }

@@ -1,31 +1,25 @@
-// The API key and the status line, which both pages have.
+// Calls to the server, and the status line.
 
-const keyStorageName = "simmer-api-key";
-
-let apiKey = loadKey();
-
-function loadKey() {
-  try {
-    return sessionStorage.getItem(keyStorageName) ?? "";
-  } catch {
-    return ""; // the browser blocks storage
-  }
-}
-
-function saveKey() {
-  try {
-    sessionStorage.setItem(keyStorageName, apiKey);
-  } catch {
-    // Where storage is blocked, the key lasts until a reload.
-  }
-}
+const timeoutMilliseconds = 30_000;
+// A page's address may have a last slash or lack it, under any prefix.
+const rootURL = location.origin + location.pathname.replace(new RegExp(`/*(/${document.body.dataset.path})?/*$`), "/");
 
 // A header holds bytes, and fetch throws on wider characters.
 const authorization = (key) => (key ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}` } : {});
 
-function describeFailure({ status }) {
-  if (status === 503) return "The server is not ready.";
-  return status ? `The server answered with status ${status}.` : "The server is not answering.";
+// Throws unless the status is a success. A body is sent as JSON.
+async function call(path, { body, method = body ? "POST" : "GET", signal = AbortSignal.timeout(timeoutMilliseconds) } = {}) {
+  const headers = { ...authorization(apiKey), ...(body && { "Content-Type": "application/json" }) };
+  const response = await fetch(new URL(path, rootURL), { method, headers, body: body && JSON.stringify(body), signal, cache: "no-store" });
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => undefined);
+  throw Object.assign(new Error(`${path}: status ${response.status}`), { status: response.status, reason: refusal?.error?.message });
+}
+
+function describeFailure({ status, reason }) {
+  if (reason) return reason;
+  if (status === 503) return "The server is not ready";
+  return status ? `The server answered with status ${status}` : "The server is not answering";
 }
 
 function showStatus(state, text) {
@@ -33,22 +27,21 @@ function showStatus(state, text) {
   setText(byId("status"), text);
 }
 
-// Shows the form in place of the page's content.
-function askForKey(content) {
-  showStatus("locked", "API key needed");
-  content.hidden = true;
-  byId("key-refused").hidden = !apiKey;
-  if (byId("key-form").hidden) {
-    byId("key-form").hidden = false;
-    byId("key").focus();
+// Calls refresh for as long as the page is open, so that it recovers when the server does. That returns the status line's text.
+// Each call waits for the last, so that answers cannot pile up or arrive out of order.
+async function poll(refresh, intervalMilliseconds) {
+  for (;;) {
+    const key = apiKey;
+    try {
+      if (!isLocked && !document.hidden) showStatus("live", await refresh());
+    } catch (error) {
+      if (key !== apiKey) continue; // the refusal of a key that has been replaced since
+      if (error.status === 401) askForKey();
+      else showStatus("away", `${describeFailure(error)}. Trying again…`);
+    }
+    await new Promise((resolve) => {
+      byId("key-form").onsubmit = resolve;
+      setTimeout(resolve, intervalMilliseconds);
+    });
   }
 }
-
-byId("key-form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  apiKey = byId("key").value.trim();
-  saveKey();
-  byId("key").value = "";
-  byId("key-refused").hidden = true;
-  showStatus("locked", "Checking the key…");
-});

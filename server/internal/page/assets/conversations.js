@@ -10,24 +10,6 @@ function groupByConversation(entries) {
   return [...conversations.values()];
 }
 
-// Gives parent one child for each item, in order, and reuses those that it has. Returns the children.
-function syncChildren(parent, items, keyOf, create) {
-  const keys = items.map(keyOf);
-  const wanted = new Set(keys);
-  const existing = new Map([...parent.children].map((child) => [child.dataset.key, child]));
-  for (const [key, child] of existing) {
-    if (!wanted.has(key)) child.remove();
-  }
-  let next = parent.firstElementChild;
-  return items.map((item, i) => {
-    const child = existing.get(keys[i]) ?? create(item);
-    if (!child.dataset.key) child.dataset.key = keys[i];
-    if (child === next) next = next.nextElementSibling;
-    else parent.insertBefore(child, next);
-    return child;
-  });
-}
-
 function showConversations(entries, selected) {
   const focused = document.activeElement;
   const conversations = groupByConversation(entries);
@@ -37,13 +19,11 @@ function showConversations(entries, selected) {
   if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
 }
 
-function createConversation([{ conversation }]) {
-  const title = `Conversation ${conversation}`;
+function createConversation() {
   const header = element("header", "card-header");
-  header.append(element("h3", "", title), element("p", "health"));
+  header.append(element("h3"), element("p", "health"));
   const bars = element("div", "turns");
   bars.setAttribute("role", "toolbar");
-  bars.setAttribute("aria-label", `Turns of ${title}`);
   const row = element("li", "conversation");
   row.append(header, element("p", "activity"), bars);
   return row;
@@ -51,6 +31,8 @@ function createConversation([{ conversation }]) {
 
 function updateConversation(row, turns, selected) {
   const latest = turns.at(-1);
+  const title = latest.title || `Conversation ${latest.conversation}`;
+  setText(row.querySelector("h3"), title);
   const misses = turns.filter(isMiss).length;
   const health = row.querySelector(".health");
   const loss = `${formatCount(misses, "miss", "misses")}, ${formatCount(total(turns, "lost_tokens"), "token")} lost`;
@@ -61,6 +43,7 @@ function updateConversation(row, turns, selected) {
   ].join(" · "));
 
   const bars = row.querySelector(".turns");
+  bars.setAttribute("aria-label", `Turns of ${title}`);
   bars.style.setProperty("--tallest", Math.max(1, ...turns.map((turn) => turn.prompt_tokens + turn.generated_tokens)));
   // Tab stops once in each conversation, and the arrow keys move within it.
   const tabStop = turns.includes(selected) ? selected : latest;

@@ -6,7 +6,7 @@ const causesOutsideText = ["evicted", "model_changed", "disabled"];
 let detailKey;
 
 function showDetail(entry, chosenByReader) {
-  const position = `request ${entry.id} · conversation ${entry.conversation} · ${formatTime(entry.time)}`;
+  const position = `request ${entry.id} · ${formatTime(entry.time)}`;
   setText(byId("detail-position"), `${chosenByReader ? "Selected" : isMiss(entry) ? "Latest miss" : "Latest"}: ${position}`);
   byId("detail").classList.toggle("chosen", chosenByReader);
   byId("follow").hidden = !chosenByReader;

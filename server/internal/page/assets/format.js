@@ -1,4 +1,4 @@
-// What the other scripts share: words, numbers and elements.
+// What the other scripts share: words and numbers.
 
 const causes = {
   append: ["Only new input was prefilled", "The cache held everything that had been sent before."],
@@ -57,18 +57,4 @@ function formatBytes(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB"];
   const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power]}`;
-}
-
-const byId = (id) => document.getElementById(id);
-
-function element(tag, className = "", text = "") {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.textContent = text;
-  return node;
-}
-
-// Leaves equal text alone, which keeps what the reader has selected and keeps screen readers quiet.
-function setText(node, text) {
-  if (node.textContent !== text) node.textContent = text;
 }

@@ -1,48 +1,58 @@
-// Polls the server, and holds the page's state.
+// Polls the server, and holds the cache page's state.
 
 const pollMilliseconds = 1000;
-const timeoutMilliseconds = 30_000;
-// The server also answers at cache/, where relative URLs would point too deep.
-const rootURL = new URL(".", location.origin + location.pathname.replace(/\/+$/, ""));
 
 let entries = [];
-let entriesText;
-let tiersText;
 // While no turn is chosen, the page follows the latest miss.
 let chosenKey;
 
-async function fetchText(path, key) {
-  const response = await fetch(new URL(path, rootURL), { headers: authorization(key), cache: "no-store", signal: AbortSignal.timeout(timeoutMilliseconds) });
-  const text = await response.text();
-  if (!response.ok) throw Object.assign(new Error(`${path}: status ${response.status}`), { status: response.status });
-  return text;
+// Returns a function that fetches the route, and shows its answer if that has changed.
+function watch(path, show) {
+  let shownText;
+  return async () => {
+    const text = await (await call(path)).text();
+    if (text !== shownText) show(JSON.parse(text));
+    shownText = text;
+  };
 }
 
-async function refresh() {
-  const key = apiKey;
-  try {
-    const [requests, tiers] = await Promise.all([fetchText("cache/requests", key), fetchText("cache/tiers", key)]);
-    showData(requests, tiers);
-  } catch (error) {
-    if (key !== apiKey) return; // the refusal of a key that has been replaced since
-    if (error.status === 401) askForKey(byId("dashboard"));
-    else showStatus("away", `${describeFailure(error)} Trying again…`);
-  }
+const refreshRequests = watch("cache/requests", (requests) => {
+  entries = requests ?? [];
+  showEntries();
+});
+
+// A table whose route fails says so, and the rest of the page goes on. A slow one is not waited for, or asked twice.
+function watchTable(section, path, show, intervalMilliseconds = 0) {
+  const refresh = watch(path, show);
+  let dueAt = 0;
+  return async ({ now = false } = {}) => {
+    if (performance.now() < dueAt && !now) return;
+    dueAt = Infinity;
+    const failure = await refresh().catch((error) => error);
+    dueAt = performance.now() + intervalMilliseconds;
+    setText(section.querySelector(".failure"), failure ? `Not up to date: ${describeFailure(failure)}` : "");
+  };
 }
 
-function showData(requests, tiers) {
-  if (tiers !== tiersText) {
-    showTiers(JSON.parse(tiers));
-    tiersText = tiers;
-  }
-  if (requests !== entriesText) {
-    entries = JSON.parse(requests) ?? [];
-    showEntries();
-    entriesText = requests;
-  }
-  byId("key-form").hidden = true;
-  byId("dashboard").hidden = false;
-  showStatus("live", "Live");
+const refreshTiers = watch("cache/tiers", showTiers);
+// To list what is held takes the server more work than the other routes do.
+const refreshHeld = watchTable(byId("held"), "cache/conversations", ({ conversations }) => showHeld(conversations ?? [], erase), 2500);
+const refreshTables = [
+  refreshHeld,
+  watchTable(byId("pins"), "cache/pins", showPins),
+  watchTable(byId("usage"), "cache/usage", showUsage),
+  watchTable(byId("models"), "cache/queue", ({ models }) => {
+    showQueue(models ?? []);
+    showModels(models ?? []);
+  }),
+];
+
+async function refreshAll() {
+  await refreshRequests(); // alone, so that a wrong key is refused only once
+  await refreshTiers();
+  for (const refresh of refreshTables) refresh();
+  if (!hasShownContent) showContent();
+  return "Live";
 }
 
 function showEntries() {
@@ -51,6 +61,7 @@ function showEntries() {
   byId("empty").hidden = entries.length > 0;
   byId("traffic").hidden = entries.length === 0;
   showTotals(entries);
+  showCauses(entries);
   showConversations(entries, selected);
   if (selected) showDetail(selected, Boolean(chosen));
 }
@@ -60,10 +71,15 @@ function choose(key) {
   showEntries();
 }
 
-// Each poll waits for the last, so that answers cannot pile up or arrive out of order.
-async function poll() {
-  if (!document.hidden) await refresh();
-  setTimeout(poll, pollMilliseconds);
+async function erase(held) {
+  if (!(await askToConfirm(`Erase “${nameHeld(held)}” from the cache? Its next turn will be prefilled again.`, "Erase"))) return;
+  try {
+    await call(`cache/conversations/${encodeURIComponent(held.id)}`, { method: "DELETE" });
+    setText(byId("erase-error"), "");
+  } catch (error) {
+    setText(byId("erase-error"), `It was not erased: ${describeFailure(error)}`);
+  }
+  refreshHeld({ now: true });
 }
 
 onTurnChosen(choose);
@@ -73,4 +89,4 @@ byId("follow").addEventListener("click", () => {
 });
 byId("chat-link").href = rootURL;
 setText(byId("base-url"), new URL("v1", rootURL).href);
-poll();
+poll(refreshAll, pollMilliseconds);

@@ -1,4 +1,4 @@
-// The totals and the fill of each tier.
+// The totals, the queue and the fill of each tier.
 
 const unlimitedCapacity = 2 ** 50;
 
@@ -10,6 +10,11 @@ function showTotals(entries) {
   setText(byId("time-saved-note"), `estimated, over ${formatCount(entries.length, "request")}`);
   setText(byId("tokens-lost"), formatNumber(total(entries, "lost_tokens")));
   setText(byId("tokens-lost-note"), `${formatSeconds(total(entries, "lost_seconds"))} in ${misses}`);
+}
+
+function showQueue(models) {
+  setText(byId("queue"), `${formatNumber(total(models, "waiting"))} waiting`);
+  setText(byId("queue-note"), `${formatNumber(total(models, "running"))} running, in ${formatCount(total(models, "slots"), "slot")}`);
 }
 
 function showTiers(tiers) {
