@@ -223,6 +223,19 @@ func TestChatPageKeepsConversationsAndRetries(t *testing.T) {
 	require.Equal(t, "Second×", tab.Text("#saved"))
 }
 
+func TestChatPageFollowsAnotherTab(t *testing.T) {
+	c := serve(t, "dense", func(s *setup) { s.MaxTokens = 3 })
+	tab := browser.Open(t, c.URL)
+	tab.AwaitFocus("draft")
+	tab.Say("Here")
+	tab.AwaitVisible(finishedReply, 1)
+	tab.Evaluate(`window.other = open(location.href), ""`)
+	tab.Await(`other.document.querySelector(".user") !== null`)
+	tab.Evaluate(`other.document.querySelector("#draft").value = "There", other.document.querySelector("#send").click()`)
+	tab.AwaitText("article:nth-child(2)", "Cut off at the token limit")
+	require.Equal(t, "There", tab.Text("article:nth-child(2) .user"))
+}
+
 func TestChatPageSaysWhenStorageIsFull(t *testing.T) {
 	c := serve(t, "dense", func(s *setup) { s.MaxTokens = 3 })
 	tab := browser.Open(t, c.URL)
