@@ -1,17 +1,18 @@
 // The explanation of one turn.
 
 // No change in the text is to blame for these, so a highlighted difference would mislead.
-const causesOutsideText = ["evicted", "model_changed", "disabled"];
+const causesOutsideText = ["evicted", "unloaded", "model_changed", "disabled"];
 
-let detailKey;
+let shownDetail;
 
 function showDetail(entry, chosenByReader) {
   const position = `request ${entry.id} · ${formatTime(entry.time)}`;
   setText(byId("detail-position"), `${chosenByReader ? "Selected" : isMiss(entry) ? "Latest miss" : "Latest"}: ${position}`);
   byId("detail").classList.toggle("chosen", chosenByReader);
   byId("follow").hidden = !chosenByReader;
-  if (detailKey === identify(entry)) return;
-  detailKey = identify(entry);
+  // An entry changes when its conversation is erased, which takes its excerpts away.
+  if (shownDetail === JSON.stringify(entry)) return;
+  shownDetail = JSON.stringify(entry);
 
   const { title, meaning } = describeCause(entry.cause);
   byId("detail").classList.toggle("miss", isMiss(entry));

@@ -13,6 +13,7 @@ const causes = {
   template_rewrote: ["The template rewrote a turn", "The messages are the same, but the template now renders an old turn differently."],
   model_changed: ["The model changed", "This conversation was last seen under another model or adapter."],
   evicted: ["The state was evicted", "The prompt had been seen, but its state is no longer in the cache."],
+  unloaded: ["The model was unloaded", "The prompt had been seen, but its state did not outlast sleep, an unload or a restart."],
   no_checkpoint: ["No checkpoint to resume from", "The prompt had been seen, but this model cannot resume at that point."],
   disabled: ["The cache was turned off", "The request or the server asked for no caching."],
 };

@@ -86,7 +86,7 @@ function showPins({ pins, used_bytes: used, budget_bytes: budget }) {
       ["Name", "", (pin) => pin.name],
       ["Model", "", (pin) => pin.model],
       ["Serves", "", (pin) => (pin.shared ? "all keys" : "one key")],
-      ["Status", "", (pin) => (pin.ready ? "ready" : "not computed yet")],
+      ["Status", "wraps", (pin) => pin.error || (pin.ready ? "ready" : "not in memory yet")],
       ["Tokens", "number", (pin) => formatNumber(pin.tokens)],
       ["Size", "number", (pin) => formatBytes(pin.bytes)],
     ],
