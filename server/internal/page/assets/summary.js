@@ -7,7 +7,7 @@ function showTotals(entries) {
   setText(byId("hit-rate"), formatHitRate(entries));
   setText(byId("hit-rate-note"), `of ${formatCount(total(entries, "prompt_tokens"), "prompt token")}`);
   setText(byId("time-saved"), formatSeconds(total(entries, "saved_seconds")));
-  setText(byId("time-saved-note"), `estimated, over ${formatCount(entries.length, "request")}`);
+  setText(byId("time-saved-note"), `estimated, ${formatCount(entries.length, "request")}`);
   setText(byId("tokens-lost"), formatNumber(total(entries, "lost_tokens")));
   setText(byId("tokens-lost-note"), `${formatSeconds(total(entries, "lost_seconds"))} in ${misses}`);
 }
