@@ -68,7 +68,7 @@ func TestPageUpdatesLive(t *testing.T) {
 	tab.AwaitVisible(".turn", 3)
 	tab.AwaitVisible("#empty", 0)
 	tab.AwaitVisible(".turn .miss-mark", 1)
-	require.Equal(t, "Conversation 3", tab.Text(".conversation h3"))
+	require.Contains(t, tab.Text(".conversation h3"), c.Text(200, 20)[:30], "a conversation is named by its first words")
 	require.Equal(t, "volatile_text", tab.Text("#cause"), "the latest miss is shown, not the latest request")
 	require.Equal(t, explain.Advice[explain.VolatileText], tab.Text("#advice"))
 	require.Equal(t, "15", tab.Text("#before del"))
@@ -80,7 +80,7 @@ func TestPageUpdatesLive(t *testing.T) {
 	// This moves the conversation with the focus to the top.
 	sendPageTurn(c, 1, "Time: 10:59. Be brief.", 3)
 	tab.AwaitVisible(".turn", 4)
-	require.Equal(t, "Conversation 1", tab.Text(".conversation h3"))
+	require.Contains(t, tab.Text(".conversation h3"), c.Text(100, 20)[:30])
 	require.Equal(t, "new", tab.Text("#cause"))
 	require.Equal(t, "true", tab.Evaluate(`document.activeElement.matches(".turn:first-child[aria-current=true]")`))
 
