@@ -9,6 +9,7 @@ import (
 
 	"simmer/server/internal/held"
 	"simmer/server/internal/pins"
+	"simmer/server/internal/tenant"
 	"simmer/server/internal/wire"
 )
 
@@ -78,7 +79,7 @@ func (s *Server) holdingsFor(r *http.Request) iter.Seq2[*served, *holdings] {
 		}
 		for _, m := range c.models {
 			names := m.listing().Names
-			if len(names) == 0 || c.byName && name != "" && c.named(name) != m {
+			if len(names) == 0 || !tenant.PersonOf(r.Context()).MayUse(names) || c.byName && name != "" && c.named(name) != m {
 				continue
 			}
 			if h, found := s.holdings.Load(names[0]); found && !yield(m, h.(*holdings)) {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"simmer/server/internal/roster"
+	"simmer/server/internal/tenant"
 	"simmer/server/internal/wire"
 )
 
@@ -17,11 +18,11 @@ type modelQueue struct {
 }
 
 // serveQueue returns each model's status and its requests in flight.
-func serveQueue(c *catalog, reply *wire.Reply, _ *http.Request) error {
+func serveQueue(c *catalog, reply *wire.Reply, r *http.Request) error {
 	var queues []modelQueue
 	for _, m := range c.models {
 		listing, shown := m.entry(c.roster.Status(&m.turns))
-		if !shown {
+		if !shown || !tenant.PersonOf(r.Context()).MayUse(listing.Names) {
 			continue
 		}
 		stats := m.stats()

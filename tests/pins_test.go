@@ -15,11 +15,11 @@ import (
 	"simmer/internal/testkit"
 )
 
-var teamRules = "Rules:" + strings.Repeat(" Massachusetts Mediterranean Philadelphia archaeological pharmaceutical", 20)
+var pinnedRules = "Rules:" + strings.Repeat(" Massachusetts Mediterranean Philadelphia archaeological pharmaceutical", 20)
 
 func underTeamRules(question string) object {
 	return object{
-		"messages":   []object{message("system", teamRules), message("user", question)},
+		"messages":   []object{message("system", pinnedRules), message("user", question)},
 		"max_tokens": 2, "temperature": 0, "logprobs": true, "top_logprobs": 20,
 	}
 }

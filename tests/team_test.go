@@ -25,6 +25,9 @@ func TestATeamOnOneServer(t *testing.T) {
 	tm.step("a revoked key is out while others go on", aRevokedKeyIsOut)
 	tm.step("a bad file keeps the old keys", aBadFileKeepsTheOldKeys)
 	tm.step("a restart keeps the keys", aRestartKeepsTheKeys)
+	tm.step("a pin serves all, and what follows it is private", aPinServesAll)
+	tm.step("each sees and erases what is theirs", eachErasesTheirOwn)
+	tm.step("a stored response outlasts a kill, for its owner", aStoredResponseOutlastsAKill)
 }
 
 var teamRules = "Rules:" + strings.Repeat(" Read a file before you change it.", 20)
@@ -186,6 +189,51 @@ func aRestartKeepsTheKeys(tm team) {
 	tm.restart(syscall.SIGTERM)
 	require.Positive(tm, tm.as("dan").Call(chatRoute, teamChat("b", teamRules, "Hello")).Get("timings.cache_n").Int())
 	require.JSONEq(tm, `["ann","bob","cat","dan","eve","fay","key#1"]`, tm.as("ann").Call("/cache/usage", nil).Get("people.#.name").Raw)
+}
+
+func pinnedChat(question string) object { return teamChat("a", pinnedRules, question) }
+
+func aPinServesAll(tm team) {
+	tm.requireRefused("bob", "/cache/pins?name=rules", pinnedChat("Hello"), http.StatusForbidden, "admin")
+	tm.as("ann").Call("/cache/pins?name=rules", pinnedChat("Hello"))
+	for _, name := range []string{"bob", "eve"} {
+		cached := tm.as(name).Call(chatRoute, pinnedChat("The same secret from two people")).Get("timings.cache_n").Int()
+		require.Equal(tm, tm.as(name).Call("/cache/pins", nil).Get("pins.0.tokens").Int(), cached, name)
+	}
+	status, _ := tm.as("bob").Delete("/cache/pins/rules")
+	require.Equal(tm, http.StatusForbidden, status)
+	require.Empty(tm, tm.as("dan").Call("/cache/pins", nil).Get("pins").Array(), "dan may not use that model")
+	require.JSONEq(tm, `["b"]`, tm.as("dan").Call("/cache/queue", nil).Get("models.#.name").Raw)
+}
+
+func eachErasesTheirOwn(tm team) {
+	const secrets = `conversations.#(title%"The same secret*")#`
+	tm.as("ann").AwaitZero("simmer_idle_prefills_pending", "simmer_cache_unsaved")
+	own := tm.as("bob").Call("/cache/conversations", nil).Get(secrets).Array()
+	require.Len(tm, own, 1)
+	path, admins := "/cache/conversations/"+own[0].Get("id").Str, tm.as("ann").Call("/cache/conversations", nil)
+	require.Equal(tm, "bob", admins.Get(`conversations.#(id=="`+own[0].Get("id").Str+`").owner`).Str)
+	require.NotContains(tm, admins.Raw, "secret")
+	for _, attempt := range []struct {
+		name   string
+		status int
+	}{{"eve", http.StatusNotFound}, {"ann", http.StatusNotFound}, {"bob", http.StatusOK}} {
+		status, reply := tm.as(attempt.name).Delete(path)
+		require.Equal(tm, attempt.status, status, reply)
+	}
+	require.Empty(tm, tm.as("bob").Call("/cache/conversations", nil).Get(secrets).Array())
+	require.NotContains(tm, tm.as("bob").Call("/cache/requests", nil).Raw, "The same secret")
+	require.Len(tm, tm.as("eve").Call("/cache/conversations", nil).Get(secrets).Array(), 1)
+}
+
+func aStoredResponseOutlastsAKill(tm team) {
+	request := object{"model": "b", "input": "Remember this.", "max_output_tokens": 16}
+	request["previous_response_id"] = tm.as("cat").Call("/v1/responses", request).Get("id").Str
+	tm.restart(syscall.SIGKILL)
+	tm.as("cat").Call("/v1/responses", request)
+	status, _ := tm.as("dan").Try("/v1/responses", request)
+	require.Equal(tm, http.StatusBadRequest, status)
+	require.Equal(tm, "append", tm.as("cat").Call("/cache/requests", nil).Get("0.cause").Str)
 }
 
 func TestAHangupLeavesAServerWithoutKeysRunning(t *testing.T) {
