@@ -84,12 +84,12 @@ for part in "${parts[@]}"; do
 		;;
 	head)
 		lengths=()
-		for length in ${peer:+1 2 3}; do
+		for length in ${peer:+1 3}; do
 			lengths+=("$tuned --spec-type draft-mtp --spec-draft-n-max $length")
 		done
 		measure head mtp-middle 'simmer --spec-type none' ${lengths[@]+"${lengths[@]}"} --workloads greedy=1,greedy=4:0.5 -np 4 -c 4096
 		;;
-	wronghead) measure wronghead mtp-middle-wrong 'simmer --spec-type none' --workloads greedy=1,greedy=4:0.5 -np 4 -c 4096 --repeats 7 ;;
+	wronghead) measure wronghead mtp-middle-wrong 'simmer --spec-type none' --workloads greedy=1 -np 4 -c 4096 --repeats 7 ;;
 	idle) measure idle trained --workloads idle:0.2 --repeats 7 ;;
 	session) measure session trained 'simmer --stabilize volatile' --workloads timestamp:0.006 --repeats 2 --chart "$out/session.svg" ;;
 	esac
