@@ -20,7 +20,10 @@ import (
 func (s *Server) openHistory() {
 	s.archive = archive.Open(s.options.CacheDir, s.options.Log)
 	s.explanations, s.responses, s.pinner = explain.NewLog(s.archive), responses.New(s.archive), chat.NewPinner(s.archive)
-	s.explanations.OnForget = s.pinner.KeepOffDisk
+	s.explanations.OnForget = func(tenant, namespace string, erased func([]int32) bool) error {
+		s.pinner.KeepOffDisk(tenant, namespace)
+		return s.responses.Erase(tenant, namespace, erased)
+	}
 }
 
 func (s *Server) flushHistory(ctx context.Context) error {

@@ -290,3 +290,30 @@ func TestAModelWithoutADiskTierLeavesNoHistory(t *testing.T) {
 	require.NotEmpty(t, filesWith(t, p.home, []byte("swordfish")))
 	require.Empty(t, filesWith(t, p.home, []byte("hunter2")))
 }
+
+func TestARunningServerForgetsTheResponsesOfAnErasedConversation(t *testing.T) {
+	t.Parallel()
+	for name, flags := range map[string][]string{"on disk too": nil, "in memory only": {"--cache-disk", "0"}, "read from disk": nil} {
+		t.Run(name, func(t *testing.T) {
+			p := startSimmer(t, "dense", append(flags, "-t", "1", "-c", "2048", "--api-key", "ann,bob")...)
+			// The folder serves once the model is hashed.
+			if asKey(p, "ann"); flags == nil {
+				p.isWarm(promptOf(300))
+			}
+			bobs := respond(asKey(p, "bob"), "hunter2", object{"id_slot": 0})
+			first := respond(asKey(p, "ann"), "hunter2", object{"id_slot": 0, "instructions": "Be brief."})
+			second := respond(p, "Again?", object{"id_slot": 0, "previous_response_id": first.Get("id").Str})
+			kept := respond(p, "swordfish", object{"id_slot": 1})
+			salted := respond(p, "hunter2", object{"id_slot": 1, "cache_salt": "pepper"})
+			if name == "read from disk" {
+				p = asKey(p.restart(syscall.SIGTERM), "ann")
+			}
+			require.Equal(t, http.StatusOK, statusOf(p, first))
+
+			require.Positive(t, erase(p, 0))
+			require.Equal(t, []int{http.StatusNotFound, http.StatusNotFound, http.StatusOK, http.StatusOK},
+				[]int{statusOf(p, first), statusOf(p, second), statusOf(p, kept), statusOf(p, salted)})
+			require.Equal(t, http.StatusOK, statusOf(asKey(p, "bob"), bobs))
+		})
+	}
+}

@@ -124,7 +124,9 @@ func TestEraseReachesOtherServersRecordsAndWhatAKillLeft(t *testing.T) {
 	unfinished := a.path(Responses, ann.Tenant, "unfinished") + ".ABC"
 	require.NoError(t, os.WriteFile(unfinished, []byte(magic+Version+"\n{}\n{\"tokens\":[1"), 0o600))
 
-	require.NoError(t, a.Erase(ann.Tenant, ann.Namespace, func(tokens []int32) bool { return tokens[0] == 1 }, Responses))
+	isGone, err := a.Erase(ann.Tenant, ann.Namespace, func(tokens []int32) bool { return tokens[0] == 1 }, Responses)
+	require.NoError(t, err)
+	require.Equal(t, []bool{true, true, false}, []bool{isGone("erased"), isGone("earlier turn"), isGone("kept")})
 	require.Equal(t, []string{"kept", "salted"}, contents(t, a, ann))
 	require.Equal(t, []string{"bob's"}, contents(t, a, bob))
 	require.NoFileExists(t, unfinished)

@@ -5,24 +5,31 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 )
 
 // Erase removes a namespace's records of some kinds, whichever server wrote them, unless they have tokens that erased
-// does not accept. Those of the tenant's that cannot be read go too.
-func (a *Archive) Erase(tenant, namespace string, erased func(tokens []int32) bool, kinds ...Kind) error {
-	if a == nil {
-		return nil
+// does not accept. Those of the tenant's that cannot be read go too. isGone tells the keys of those that it removed.
+func (a *Archive) Erase(tenant, namespace string, erased func(tokens []int32) bool, kinds ...Kind) (isGone func(key string) bool, err error) {
+	// The writer may still add to it if the wait runs out.
+	var gone sync.Map
+	isGone = func(key string) bool {
+		_, found := gone.Load(nameOf(key))
+		return found
 	}
-	return a.writer.await(func() (err error) {
+	if a == nil {
+		return isGone, nil
+	}
+	return isGone, a.writer.await(func() (err error) {
 		for _, kind := range kinds {
-			err = errors.Join(err, eraseFrom(a.folder.shelf(kind, tenant), namespace, erased))
+			err = errors.Join(err, eraseFrom(a.folder.shelf(kind, tenant), namespace, erased, &gone))
 		}
 		return err
 	})
 }
 
-func eraseFrom(shelf, namespace string, erased func([]int32) bool) error {
+func eraseFrom(shelf, namespace string, erased func([]int32) bool, gone *sync.Map) error {
 	files, err := filesOn(shelf)
 	var doomed []string
 	follows := map[string]string{}
@@ -36,6 +43,7 @@ func eraseFrom(shelf, namespace string, erased func([]int32) bool) error {
 	for _, name := range doomed {
 		for earlier, listed := follows[name]; listed; earlier, listed = follows[name] {
 			err = errors.Join(err, file{path: filepath.Join(shelf, name)}.remove())
+			gone.Store(name, true)
 			delete(follows, name)
 			name = earlier
 		}

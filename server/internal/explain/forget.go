@@ -11,7 +11,7 @@ import (
 // all their text out of the archive. An entry does not say whose text its excerpts are, so all of the tenant's lose theirs.
 func (l *Log) Forget(tenant, namespace string, erased func(tokens []int32) bool) (err error) {
 	if l.OnForget != nil {
-		l.OnForget(tenant, namespace)
+		err = l.OnForget(tenant, namespace, erased)
 	}
 	<-l.inTurn(func() {
 		// Titles are kept by what remains, so that must be known.
@@ -20,8 +20,8 @@ func (l *Log) Forget(tenant, namespace string, erased func(tokens []int32) bool)
 		}
 		redact := redaction{namespace, l.memory.forget(tenant, namespace, erased)}
 		l.redactEntries(tenant, redact)
-		err = errors.Join(
-			l.archive.Erase(tenant, namespace, erased, archive.Prompts, archive.Responses, archive.Stabilized, archive.Dates),
+		_, eraseErr := l.archive.Erase(tenant, namespace, erased, archive.Prompts, archive.Stabilized, archive.Dates)
+		err = errors.Join(err, eraseErr,
 			archive.Redact(l.archive, archive.Entries, tenant, func(namespace string, s *storedEntry) bool { return redact.apply(namespace, &s.Entry) }),
 		)
 	})

@@ -80,8 +80,8 @@ func (e Entry) bytes() int {
 type Log struct {
 	// OnEntry, if set, is called with each new entry before any reader can see it.
 	OnEntry func(Entry)
-	// OnForget, if set, is called before Forget changes the archive, for others that write to it.
-	OnForget func(tenant, namespace string)
+	// OnForget, if set, is called before Forget changes the archive, for others that keep a conversation's text.
+	OnForget func(tenant, namespace string, erased func(tokens []int32) bool) error
 	archive  *archive.Archive
 
 	mu sync.Mutex

@@ -122,5 +122,5 @@ func newRecord(who caller, past history, input []item, r response) (record, erro
 		return record{}, err
 	}
 	added, err := wire.Marshal(exchange[wire.Object]{input, r.Output})
-	return record{id: r.ID, owner: who, body: body, last: &link{previous: past.last, exchange: added}}, err
+	return record{id: r.ID, owner: who, body: body, last: &link{previous: past.last, exchange: added}, follows: past.id}, err
 }

@@ -61,7 +61,7 @@ func (a *API) Create(chatter *generate.Chatter, reply *wire.Reply, r *http.Reque
 		if err != nil {
 			return err
 		}
-		a.keep(r.Context(), chatter.Owner(r.Context(), q.Params), stored, past.id, summary.Prompt)
+		a.keep(r.Context(), chatter.Owner(r.Context(), q.Params), stored, summary.Prompt)
 	}
 	if q.Stream {
 		w.send("response."+w.response.Status, wire.Object{"response": w.response, "timings": summary.Timings()})

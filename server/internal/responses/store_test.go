@@ -1,10 +1,13 @@
 package responses
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"simmer/server/internal/archive"
 )
 
 // putAfter stores a response with a body of 10 bytes and an exchange of 100.
@@ -62,4 +65,18 @@ func TestAFloodLeavesOthersTheirResponses(t *testing.T) {
 	_, found := s.get(ann, "hers")
 	require.True(t, found)
 	require.Equal(t, []string{"47", "48", "49"}, ids(s))
+}
+
+func TestAChainKeepsItsTokensOnce(t *testing.T) {
+	const turns, turnTokens = 50, 1000
+	a, tokens := New(nil), []int32{}
+	for i := range turns {
+		tokens = append(tokens, slices.Repeat([]int32{int32(i)}, turnTokens)...)
+		// The last token is not sent again.
+		a.keep(t.Context(), archive.Owner{}, record{id: strconv.Itoa(i), follows: strconv.Itoa(i - 1)}, append(slices.Clone(tokens), -1))
+	}
+	require.Less(t, a.Bytes(), 2*4*len(tokens))
+
+	require.NoError(t, a.Erase("", "", func(prompt []int32) bool { return slices.Equal(prompt, append(slices.Clone(tokens), -1)) }))
+	require.Zero(t, a.Bytes(), "the last turn is found by its tokens, and the others by it")
 }

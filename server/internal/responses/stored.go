@@ -24,9 +24,10 @@ func (t *text) UnmarshalText(data []byte) error {
 	return nil
 }
 
-// keep stores a response that continues previousID, if any. It waits a moment for the disk, so that a response that
-// the client has seen outlasts a kill.
-func (a *API) keep(ctx context.Context, owner archive.Owner, r record, previousID string, prompt []int32) {
+// keep stores a response. It waits a moment for the disk, so that a response that the client has seen outlasts a kill.
+func (a *API) keep(ctx context.Context, owner archive.Owner, r record, prompt []int32) {
+	previous, _ := a.store.get(r.owner, r.follows)
+	r.prompt = linkPrompt(prompt, previous.prompt)
 	a.store.put(r)
 	if owner.ModelHash == nil {
 		return
@@ -35,7 +36,7 @@ func (a *API) keep(ctx context.Context, owner archive.Owner, r record, previousI
 	for _, l := range r.last.chain() {
 		stored.Exchanges = append(stored.Exchanges, l.exchange)
 	}
-	a.archive.Put(owner, archive.Record{Kind: archive.Responses, Key: r.id, Follows: previousID, Tokens: prompt, Content: stored, Bytes: r.wholeBytes()})
+	a.archive.Put(owner, archive.Record{Kind: archive.Responses, Key: r.id, Follows: r.follows, Tokens: prompt, Content: stored, Bytes: r.wholeBytes()})
 	a.archive.Settle(ctx)
 }
 
@@ -53,6 +54,7 @@ func (a *API) find(who caller, id string) (_ record, found bool, err error) {
 		return record{}, false, nil
 	}
 	r := record{id: id, owner: caller{key: who.key, keyAndSalt: stored.Namespace, share: who.share}, body: stored.Content.Body}
+	r.prompt = linkPrompt(stored.Tokens, nil)
 	for _, exchange := range stored.Content.Exchanges {
 		r.last = &link{previous: r.last, exchange: exchange}
 	}
@@ -72,4 +74,30 @@ func (a *API) forget(who caller, id string) (found bool, err error) {
 	}
 	a.deletions.Add(1)
 	return a.store.remove(who, id) || wasStored, nil
+}
+
+// Erase removes the responses of a namespace whose prompts erased accepts, and those that they continue.
+func (a *API) Erase(tenant, namespace string, erased func(prompt []int32) bool) error {
+	// The archive is first, or a response could be read back from it.
+	isGone, err := a.archive.Erase(tenant, namespace, erased, archive.Responses)
+	a.deletions.Add(1)
+	records, byID := a.store.inNamespace(tenant, namespace), map[string]record{}
+	for _, r := range records {
+		byID[r.id] = r
+	}
+	var prompt []int32
+	for _, r := range records {
+		prompt = prompt[:0]
+		for _, l := range r.prompt.chain() {
+			prompt = append(prompt, l.tokens...)
+		}
+		if !isGone(r.id) && !erased(prompt) {
+			continue
+		}
+		for ; r.id != ""; r = byID[r.follows] {
+			a.store.remove(r.owner, r.id)
+			delete(byID, r.id)
+		}
+	}
+	return err
 }
