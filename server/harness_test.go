@@ -72,6 +72,7 @@ func serve(t *testing.T, name string, changes ...func(*setup)) testkit.Client {
 	tiers := slots.Options{RAMBytes: s.ramBytes, PinBytes: s.pinBytes}
 	if s.cacheDir != "" {
 		tiers.Dir, tiers.DiskBytes, s.CacheDir = s.cacheDir, 256<<20, s.cacheDir
+		s.DiskBudget = tiers.DiskBytes
 		tiers.Model, err = slots.OpenModel([]string{s.Path})
 		require.NoError(t, err)
 	}

@@ -18,7 +18,7 @@ import (
 
 // openHistory makes the stores that outlast a model, and by the archive the server too.
 func (s *Server) openHistory() {
-	s.archive = archive.Open(s.options.CacheDir, s.options.Log)
+	s.archive = archive.Open(s.options.CacheDir, s.options.DiskBudget, s.options.Log)
 	s.explanations, s.responses, s.pinner = explain.NewLog(s.archive), responses.New(s.archive), chat.NewPinner(s.archive)
 	s.explanations.OnForget = func(tenant, namespace string, erased func([]int32) bool) error {
 		s.pinner.KeepOffDisk(tenant, namespace)
@@ -57,3 +57,11 @@ func (s *Server) historyOf(m Model, name string) generate.History {
 func ClearHistory(dir string, selection slots.Selection) (freed int64, err error) {
 	return archive.Clear(dir, selection.Model, selection.Namespaces)
 }
+
+// HistoryBytes returns what ClearHistory would remove.
+func HistoryBytes(dir string, selection slots.Selection) (int64, error) {
+	return archive.Size(dir, selection.Model, selection.Namespaces)
+}
+
+// TrimHistory shrinks the history and the stored responses in a cache folder to what a server with that DiskBudget keeps.
+func TrimHistory(dir string, diskBudget int64) error { return archive.Trim(dir, diskBudget) }

@@ -35,6 +35,8 @@ type Options struct {
 	Log         *slog.Logger
 	// CacheDir is where the history and stored responses outlast the server, for models whose disk tier is there too. It may be empty.
 	CacheDir string
+	// DiskBudget is that of the disk tier in CacheDir, in bytes. The history takes at most a quarter as much.
+	DiskBudget int64
 
 	// Prefix goes before every route.
 	Prefix string

@@ -317,3 +317,25 @@ func TestARunningServerForgetsTheResponsesOfAnErasedConversation(t *testing.T) {
 		})
 	}
 }
+
+func TestTheHistoryFollowsTheDiskBudget(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	p := startSimmer(t, "dense", "-t", "1", "-c", "1024", "--cache-dir", dir, "--cache-disk", "1")
+	const requests, mostFiles = 40, (1 << 20) / 4 / 4096
+	for range requests {
+		respond(p, "hunter2", nil)
+	}
+	p.stop(syscall.SIGTERM)
+	require.LessOrEqual(t, len(filesWith(t, filepath.Join(dir, "history"), nil)), mostFiles)
+
+	cache := func(args ...string) string {
+		output, err := runCommand(t, p.home, nil, append([]string{"cache", "--cache-dir", dir}, args...)...)
+		require.NoError(t, err, output)
+		return output
+	}
+	require.Regexp(t, `stored responses take \d+ KiB`, cache("list"))
+	require.NotContains(t, cache("list", "--api-key", "another"), "stored responses")
+	require.NotContains(t, cache("trim", "--cache-disk", "0"), "stored responses")
+	require.Empty(t, filesWith(t, dir, []byte("hunter2")))
+}

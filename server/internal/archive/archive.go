@@ -77,12 +77,12 @@ type Archive struct {
 	room map[Kind]int64
 }
 
-// Open returns nil if cacheDir is empty. It creates nothing until there is a record.
-func Open(cacheDir string, log *slog.Logger) *Archive {
+// Open returns nil if cacheDir is empty. diskBytes is the disk tier's budget. It creates nothing until there is a record.
+func Open(cacheDir string, diskBytes int64, log *slog.Logger) *Archive {
 	if cacheDir == "" {
 		return nil
 	}
-	return &Archive{folder: folderIn(cacheDir), budgets: budgets, writer: writer{log: log}, room: map[Kind]int64{}}
+	return &Archive{folder: folderIn(cacheDir), budgets: budgetsBeside(diskBytes), writer: writer{log: log}, room: map[Kind]int64{}}
 }
 
 func nameOf(key string) string {

@@ -49,7 +49,7 @@ func filesIn(t *testing.T, dir string) (paths []string) {
 }
 
 func openSmall(dir string, files int64) *Archive {
-	a := Open(dir, slog.Default())
+	a := Open(dir, 1<<40, slog.Default())
 	a.budgets = map[Kind]int64{Responses: files * charge(0)}
 	return a
 }
@@ -79,6 +79,28 @@ func TestAFloodStaysWithinTheBudgetAndPushesOutOnlyItsOwn(t *testing.T) {
 	}
 }
 
+func TestASmallDiskTierBoundsTheHistory(t *testing.T) {
+	const diskBytes = 1 << 20
+	dir := t.TempDir()
+	large, small := Open(dir, 1<<40, slog.Default()), Open(dir, diskBytes, slog.Default())
+	taken := func() int64 { return int64(len(filesIn(t, dir))) * charge(0) }
+	for i := range 100 {
+		put(t, small, ann, strconv.Itoa(i), "")
+		require.LessOrEqual(t, taken(), int64(diskBytes/4))
+	}
+	for i := range 200 {
+		put(t, large, bob, strconv.Itoa(i), "")
+	}
+	put(t, Open(dir, diskBytes, slog.Default()), ann, "one more", "")
+	require.Greater(t, len(contents(t, large, bob)), 180, "a short run with a small budget leaves what a larger one stored")
+
+	require.NoError(t, Trim(dir, diskBytes))
+	require.LessOrEqual(t, taken(), int64(diskBytes/4))
+	require.Contains(t, contents(t, large, bob), "199")
+	require.NoError(t, Trim(dir, 0))
+	require.Zero(t, taken())
+}
+
 func TestALongConversationPushesOutItsOwnEarlierTurns(t *testing.T) {
 	a := openSmall(t.TempDir(), 16)
 	put(t, a, ann, "another", "")
@@ -89,7 +111,7 @@ func TestALongConversationPushesOutItsOwnEarlierTurns(t *testing.T) {
 }
 
 func TestADamagedRecordIsNotFound(t *testing.T) {
-	a := Open(t.TempDir(), slog.Default())
+	a := Open(t.TempDir(), 1<<40, slog.Default())
 	put(t, a, ann, "key", "", 1, 2)
 	path := a.path(Responses, ann.Tenant, "key")
 	sound, err := os.ReadFile(path)
@@ -113,7 +135,7 @@ func TestADamagedRecordIsNotFound(t *testing.T) {
 
 func TestEraseReachesOtherServersRecordsAndWhatAKillLeft(t *testing.T) {
 	dir := t.TempDir()
-	a, other := Open(dir, slog.Default()), Open(dir, slog.Default())
+	a, other := Open(dir, 1<<40, slog.Default()), Open(dir, 1<<40, slog.Default())
 	salted := ann
 	salted.Namespace = "salted"
 	put(t, other, ann, "earlier turn", "", 7)
@@ -134,7 +156,7 @@ func TestEraseReachesOtherServersRecordsAndWhatAKillLeft(t *testing.T) {
 
 func TestClearTakesWhatIsNamedAndNoOneElsesFile(t *testing.T) {
 	dir := t.TempDir()
-	a := Open(dir, slog.Default())
+	a := Open(dir, 1<<40, slog.Default())
 	otherModel, unhashed := ann, ann
 	otherModel.ModelHash, unhashed.ModelHash = func() string { return "other" }, func() string { return "" }
 	put(t, a, ann, "ann's", "")
@@ -151,7 +173,7 @@ func TestClearTakesWhatIsNamedAndNoOneElsesFile(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte("mine"), 0o600))
 	}
 	log := &testkit.Log{}
-	put(t, Open(dir, slog.New(slog.NewTextHandler(log, nil))), ann, "taken", "")
+	put(t, Open(dir, 1<<40, slog.New(slog.NewTextHandler(log, nil))), ann, "taken", "")
 	require.Contains(t, log.String(), "is not Simmer's")
 
 	clear := func(model string, namespaces ...string) []string {
@@ -168,7 +190,7 @@ func TestClearTakesWhatIsNamedAndNoOneElsesFile(t *testing.T) {
 func TestAHungDiskHoldsNoOneForLong(t *testing.T) {
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
-		a, resumed := Open(dir, slog.New(slog.DiscardHandler)), make(chan struct{})
+		a, resumed := Open(dir, 1<<40, slog.New(slog.DiscardHandler)), make(chan struct{})
 		hang := func() error { <-resumed; return nil }
 		a.writer.offer(0, hang)
 		for i := range 5 {

@@ -74,9 +74,31 @@ func Redact[Content any](a *Archive, kind Kind, tenant string, change func(names
 }
 
 // Clear removes the records in a cache folder, and returns their bytes. A model's hash or some namespaces, if given,
-// limit it to those. A record that was written before its model's hash was known counts as every model's.
+// limit it to those.
 func Clear(cacheDir, model string, namespaces []string) (freed int64, err error) {
 	f := folderIn(cacheDir)
+	files, err := f.selected(model, namespaces)
+	for _, file := range files {
+		freed += file.bytes
+		err = errors.Join(err, file.remove())
+	}
+	if freed > 0 {
+		_ = syscall.Rmdir(string(f)) // it fails unless the folder is empty
+	}
+	return freed, err
+}
+
+// Size returns the bytes that Clear would remove. It changes nothing.
+func Size(cacheDir, model string, namespaces []string) (bytes int64, err error) {
+	files, err := folderIn(cacheDir).selected(model, namespaces)
+	for _, file := range files {
+		bytes += file.bytes
+	}
+	return bytes, err
+}
+
+// selected counts a record that was written before its model's hash was known as every model's.
+func (f folder) selected(model string, namespaces []string) (selected []file, err error) {
 	shelves, err := f.shelves("")
 	for _, shelf := range shelves {
 		files, shelfErr := filesOn(shelf)
@@ -84,13 +106,9 @@ func Clear(cacheDir, model string, namespaces []string) (freed int64, err error)
 		for _, file := range files {
 			h, headerErr := file.header()
 			if !errors.Is(headerErr, errForeign) && (model == "" || h.Model == "" || h.Model == model) && (len(namespaces) == 0 || slices.Contains(namespaces, h.Namespace)) {
-				freed += file.bytes
-				err = errors.Join(err, file.remove())
+				selected = append(selected, file)
 			}
 		}
 	}
-	if freed > 0 {
-		_ = syscall.Rmdir(string(f)) // it fails unless the folder is empty
-	}
-	return freed, err
+	return selected, err
 }

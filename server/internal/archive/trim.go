@@ -3,12 +3,32 @@ package archive
 import (
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 )
 
-// budgets bound each kind's files, for all servers that use the folder.
-var budgets = map[Kind]int64{Entries: 32 << 20, Prompts: 128 << 20, Responses: 256 << 20, Stabilized: 32 << 20, Dates: 16 << 20}
+// budgetsBeside returns the bounds of each kind's files, for all servers that use the folder.
+// They shrink together to a quarter of a small disk tier.
+func budgetsBeside(diskBytes int64) map[Kind]int64 {
+	budgets := map[Kind]int64{Entries: 32 << 20, Prompts: 128 << 20, Responses: 256 << 20, Stabilized: 32 << 20, Dates: 16 << 20}
+	var total int64
+	for _, bytes := range budgets {
+		total += bytes
+	}
+	for kind, bytes := range budgets {
+		budgets[kind] = bytes * min(total, diskBytes/4) / total
+	}
+	return budgets
+}
+
+// Trim shrinks the history in a cache folder to its bounds beside a disk tier of diskBytes.
+func Trim(cacheDir string, diskBytes int64) (err error) {
+	for kind, budget := range budgetsBeside(diskBytes) {
+		err = errors.Join(err, folderIn(cacheDir).trim(kind, budget, math.MaxInt64))
+	}
+	return err
+}
 
 // charge is what a file takes on a common file system. It also bounds the number of files.
 func charge(bytes int64) int64 {
@@ -25,7 +45,8 @@ func (a *Archive) makeRoom(kind Kind, bytes int64) error {
 	}
 	if a.room[kind] < bytes {
 		margin := max(budget/8, bytes)
-		if err := a.folder.trim(kind, budget-margin); err != nil {
+		// What a larger budget has filled goes only bit by bit, or a short run with a small one would cost all of it.
+		if err := a.folder.trim(kind, budget-margin, 2*margin); err != nil {
 			return err
 		}
 		a.room[kind] = margin
@@ -42,9 +63,10 @@ type holding struct {
 	bytes int64
 }
 
-// trim takes the oldest files of whoever has most, until the rest fit.
-func (f folder) trim(kind Kind, limit int64) error {
+// trim takes the oldest files of whoever has most, until the rest fit or mostFreed bytes are gone.
+func (f folder) trim(kind Kind, limit, mostFreed int64) error {
 	holdings, total, err := f.holdings(kind)
+	limit = max(limit, total-mostFreed)
 	for err == nil && total > limit {
 		largest := slices.MaxFunc(holdings, func(a, b *holding) int { return int(a.bytes - b.bytes) })
 		oldest := largest.files[0]

@@ -27,7 +27,7 @@ func TestAPinCountsThePromptThatWasSeenAndItsNotes(t *testing.T) {
 }
 
 func TestAConversationKeepsItsDateUnderANewTemplate(t *testing.T) {
-	dates := StoredDates{archive.Open(t.TempDir(), slog.Default()), archive.Owner{Tenant: strings.Repeat("a", 64), ModelHash: func() string { return "" }}}
+	dates := StoredDates{archive.Open(t.TempDir(), 1<<40, slog.Default()), archive.Owner{Tenant: strings.Repeat("a", 64), ModelHash: func() string { return "" }}}
 	c := Conversation{Messages: []Message{{Role: User, Text: "Hello"}}, Dates: dates}
 	renderOn := func(day int, c Conversation) string {
 		template, err := NewTemplate(`{{ strftime_now("%d %b") }}{% for m in messages %} {{ m.content }}{% endfor %}`, nil, nil)

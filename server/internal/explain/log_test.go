@@ -63,7 +63,7 @@ func TestIDsGoOnWhileATenantHasEntries(t *testing.T) {
 func TestTheHistoriesOfTwoServersAreMerged(t *testing.T) {
 	dir, tenant := t.TempDir(), strings.Repeat("a", 64)
 	open := func() *Log {
-		log := NewLog(archive.Open(dir, slog.Default()))
+		log := NewLog(archive.Open(dir, 1<<40, slog.Default()))
 		log.Entries(tenant)
 		return log
 	}

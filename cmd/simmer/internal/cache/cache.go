@@ -106,17 +106,26 @@ func (c request) isPartial() bool {
 
 func (c request) list() error {
 	stored, err := slots.ListStored(c.dir, c.selection)
+	history, historyErr := server.HistoryBytes(c.dir, c.selection)
 	switch {
 	case err != nil:
 		return err
-	case len(stored) == 0 && c.isPartial():
-		c.say("Nothing of that is stored in %s", c.dir)
-	case len(stored) == 0:
-		c.say("Nothing is stored in %s", c.dir)
-	default:
+	case len(stored) > 0:
 		err = c.printTable(stored)
+	case history > 0:
+	case c.isPartial():
+		c.say("Nothing of that is stored in %s", c.dir)
+	default:
+		c.say("Nothing is stored in %s", c.dir)
 	}
-	return errors.Join(err, c.mentionUnattributed())
+	c.mentionHistory(history)
+	return errors.Join(err, historyErr, c.mentionUnattributed())
+}
+
+func (c request) mentionHistory(bytes int64) {
+	if bytes > 0 {
+		c.say("The history of requests and stored responses take %s", humanize.IBytes(uint64(bytes)))
+	}
 }
 
 func (c request) printTable(stored []slots.Stored) error {
@@ -135,9 +144,9 @@ func (c request) mentionUnattributed() error {
 	if len(c.selection.Namespaces) == 0 {
 		return nil
 	}
-	all, allErr := slots.ListStored(c.dir, slots.Selection{Model: c.selection.Model})
-	named, namedErr := slots.ListStored(c.dir, c.selection)
-	if rest := sumBytes(all) - sumBytes(named); rest > 0 {
+	all, allErr := c.storedBytes(slots.Selection{Model: c.selection.Model})
+	named, namedErr := c.storedBytes(c.selection)
+	if rest := all - named; rest > 0 {
 		c.say("Another %s is stored under other keys, salts or web pages. The folder does not tell whose it is:\n"+
 			"what a key sent with a cache_salt is found only with %s, and what a web page sent only without --api-key.",
 			humanize.IBytes(uint64(rest)), saltFlag)
@@ -145,11 +154,14 @@ func (c request) mentionUnattributed() error {
 	return errors.Join(allErr, namedErr)
 }
 
-func sumBytes(stored []slots.Stored) (bytes int64) {
+// storedBytes counts the history too.
+func (c request) storedBytes(selection slots.Selection) (int64, error) {
+	bytes, historyErr := server.HistoryBytes(c.dir, selection)
+	stored, err := slots.ListStored(c.dir, selection)
 	for _, s := range stored {
 		bytes += s.Bytes
 	}
-	return bytes
+	return bytes, errors.Join(err, historyErr)
 }
 
 func (c request) verify() error {
@@ -188,9 +200,12 @@ func (c request) trim() error {
 	if c.diskMiB == nil || *c.diskMiB < 0 {
 		return errors.New("cache trim needs the size to shrink to: --cache-disk MiB")
 	}
-	if err := slots.TrimStored(c.dir, flags.Budget(c.diskMiB, nil)); err != nil {
+	budget := flags.Budget(c.diskMiB, nil)
+	if err := errors.Join(slots.TrimStored(c.dir, budget), server.TrimHistory(c.dir, budget)); err != nil {
 		return err
 	}
 	c.say("The cache in %s takes %s", c.dir, humanize.IBytes(uint64(slots.StoredBytes(c.dir))))
-	return nil
+	history, err := server.HistoryBytes(c.dir, slots.Selection{})
+	c.mentionHistory(history)
+	return err
 }

@@ -51,12 +51,12 @@ func cacheOptions(c *flags.Config, poolBytes int64) slots.Options {
 	return options
 }
 
-// historyDir is empty if nothing is to be on disk. cacheOptions warns of a folder that cannot be found.
-func historyDir(c *flags.Config) string {
+// historyFolder returns no dir if nothing is to be on disk. cacheOptions warns of a folder that cannot be found.
+func historyFolder(c *flags.Config) (dir string, diskBudget int64) {
 	if dir, err := c.ResolveCacheDir(); err == nil && (c.DiskMiB == nil || *c.DiskMiB != 0) {
-		return dir
+		return dir, flags.Budget(c.DiskMiB, func() int64 { return defaultDisk(dir, 0, 0) })
 	}
-	return ""
+	return "", 0
 }
 
 func defaultRAM() int64 { return machineRAM() / 4 }

@@ -68,7 +68,7 @@ func Run(ctx context.Context, args []string) error {
 		return err
 	}
 	c.Server.MaxModels = c.MaxModels()
-	c.Server.CacheDir = historyDir(c)
+	c.Server.CacheDir, c.Server.DiskBudget = historyFolder(c)
 	handler := server.New(c.Server)
 	web := newWebServer(c, handler)
 	web.RegisterOnShutdown(handler.Drain)
