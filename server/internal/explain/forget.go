@@ -40,7 +40,7 @@ type redaction struct {
 
 func (r redaction) apply(namespace string, e *Entry) (changed bool) {
 	if d := e.Divergence; d != nil && d.Shared+d.Before+d.After != "" {
-		e.Divergence, changed = &Divergence{Request: d.Request, Message: d.Message, Token: d.Token}, true
+		e.Divergence, changed = d.withoutText(), true
 	}
 	if namespace == r.namespace && e.Title != "" && !r.titles[e.Title] {
 		e.Title, changed = "", true

@@ -67,6 +67,10 @@ type Divergence struct {
 	After  string `json:"after"`
 }
 
+func (d *Divergence) withoutText() *Divergence {
+	return &Divergence{Request: d.Request, Message: d.Message, Token: d.Token}
+}
+
 func (e Entry) bytes() int {
 	const entryBytes, divergenceBytes = 512, 80
 	bytes := entryBytes + len(e.Model) + len(e.Title) + len(e.Advice)
@@ -215,7 +219,12 @@ func (l *Log) explain(r *Request) Entry {
 		entry.Divergence, stored.Against = divergence(old, now, f), old.lineage.Key
 	}
 	stored.Entry = entry
+	// The earlier text may be that of a model that keeps off the disk, or that is cleared by itself.
+	if entry.Divergence != nil && (old.inMemoryOnly || old.Weights != now.Weights) {
+		stored.Entry.Divergence = entry.Divergence.withoutText()
+	}
 	owner := r.Owner
+	now.inMemoryOnly = owner.ModelHash == nil
 	now.detach()
 	l.archive.Put(owner, archive.Record{Kind: archive.Entries, Key: key, Content: stored, Bytes: entry.bytes()})
 	l.archive.Put(owner, now.record())

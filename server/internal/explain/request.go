@@ -99,6 +99,8 @@ type outline struct {
 
 	// moved means that the request used state that --cache-reuse has moved.
 	moved bool
+	// inMemoryOnly is set once it is remembered, if its text is not to be written.
+	inMemoryOnly bool
 
 	lineage          lineage
 	id, conversation int
