@@ -33,6 +33,7 @@ func within[Result any](r *readers, limit time.Duration, read func() Result) (re
 // Found is a record that was read.
 type Found[Content any] struct {
 	Namespace string
+	IsGuest   bool
 	Tokens    []int32
 	Content   Content
 }
@@ -45,7 +46,7 @@ func Find[Content any](a *Archive, kind Kind, tenant string, keys ...string) (*F
 	return within(&a.readers, findTime, func() *Found[Content] {
 		for _, key := range keys {
 			if h, b, ok := decode[Content](a.path(kind, tenant, key)); ok {
-				return &Found[Content]{h.Namespace, b.Tokens, b.Content}
+				return &Found[Content]{h.Namespace, h.IsGuest, b.Tokens, b.Content}
 			}
 		}
 		return nil
@@ -64,7 +65,7 @@ func List[Content any](a *Archive, kind Kind, tenant string) ([]Found[Content], 
 				continue
 			}
 			if h, b, ok := decode[Content](f.path); ok {
-				found = append(found, Found[Content]{h.Namespace, b.Tokens, b.Content})
+				found = append(found, Found[Content]{h.Namespace, h.IsGuest, b.Tokens, b.Content})
 			}
 		}
 		return found

@@ -189,11 +189,11 @@ func (l *Log) Wait() {
 	}
 }
 
-// Entries returns those of a tenant that is no guest, newest first.
-func (l *Log) Entries(tenant string) (entries []Entry) {
+// Entries returns those of an owner's tenant, newest first.
+func (l *Log) Entries(owner archive.Owner) (entries []Entry) {
 	<-l.inTurn(func() {
-		l.lastID(archive.Owner{Tenant: tenant})
-		entries = l.entries.Values(tenant)
+		l.lastID(owner)
+		entries = slices.DeleteFunc(l.entries.Values(owner.Share()), func(e Entry) bool { return e.Owner.Tenant != owner.Tenant })
 	})
 	slices.Reverse(entries)
 	return entries

@@ -43,7 +43,7 @@ func TestAFloodLeavesOthersTheirHistory(t *testing.T) {
 		}
 		log.Wait()
 		require.Len(t, log.memory.recent("ann", "ann"), 1, flood)
-		require.Len(t, log.Entries("ann"), 1, flood)
+		require.Len(t, log.Entries(archive.Owner{Tenant: "ann"}), 1, flood)
 	}
 }
 
@@ -56,15 +56,37 @@ func TestIDsGoOnWhileATenantHasEntries(t *testing.T) {
 		log.Add(r)
 	}
 	log.Add(saying("ann", "Again"))
-	require.Equal(t, 2, log.Entries("ann")[0].ID)
+	require.Equal(t, 2, log.Entries(archive.Owner{Tenant: "ann"})[0].ID)
 	require.Less(t, log.counts.Count(archive.GuestShare), maxCounts)
+}
+
+func TestAGuestGetsNoShareOfItsOwnByListingOrErasing(t *testing.T) {
+	a := archive.Open(t.TempDir(), 1<<40, slog.Default())
+	before := NewLog(a)
+	var guests []archive.Owner
+	for _, letter := range []string{"a", "b"} {
+		r := saying(strings.Repeat(letter, 64), letter)
+		r.IsGuest, r.ModelHash = true, func() string { return "" }
+		before.Add(r)
+		guests = append(guests, r.Owner)
+	}
+	before.Wait()
+	require.NoError(t, a.Flush(t.Context()))
+
+	log := NewLog(a)
+	require.NoError(t, log.Forget(guests[0].Tenant, guests[0].Namespace, func([]int32) bool { return false }))
+	entries := log.Entries(guests[1])
+	require.Len(t, entries, 1)
+	require.Equal(t, "b", entries[0].Title)
+	const share = archive.GuestShare
+	require.Equal(t, []int{2, 2, 2}, []int{log.entries.Count(share), log.memory.Count(share), log.counts.Count(share)})
 }
 
 func TestTheHistoriesOfTwoServersAreMerged(t *testing.T) {
 	dir, tenant := t.TempDir(), strings.Repeat("a", 64)
 	open := func() *Log {
 		log := NewLog(archive.Open(dir, 1<<40, slog.Default()))
-		log.Entries(tenant)
+		log.Entries(archive.Owner{Tenant: tenant})
 		return log
 	}
 	say := func(log *Log, text string) {
@@ -81,14 +103,14 @@ func TestTheHistoriesOfTwoServersAreMerged(t *testing.T) {
 	}
 	for range 2 {
 		var got [][3]any
-		for _, e := range open().Entries(tenant) {
+		for _, e := range open().Entries(archive.Owner{Tenant: tenant}) {
 			got = append(got, [3]any{e.ID, e.Conversation, e.Title})
 		}
 		require.Equal(t, [][3]any{{4, 2, "Rain"}, {3, 1, "Tides"}, {2, 2, "Rain"}, {1, 1, "Tides"}}, got)
 	}
 	third := open()
 	say(third, "Rain")
-	latest := third.Entries(tenant)[0]
+	latest := third.Entries(archive.Owner{Tenant: tenant})[0]
 	require.Equal(t, [2]int{5, 2}, [2]int{latest.ID, latest.Conversation})
 }
 

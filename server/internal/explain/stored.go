@@ -130,6 +130,8 @@ func (l *Log) lastID(owner archive.Owner) int {
 	if err := cmp.Or(entriesErr, promptsErr); err != nil {
 		slog.Warn("cannot read the history of requests", "cause", err)
 	}
+	// An erase does not say whether its tenant is a guest.
+	owner.IsGuest = owner.IsGuest || len(entries) > 0 && entries[0].IsGuest || len(prompts) > 0 && prompts[0].IsGuest
 	slices.SortFunc(entries, func(a, b archive.Found[storedEntry]) int {
 		return cmp.Compare(a.Content.Lineage.Key, b.Content.Lineage.Key)
 	})

@@ -4,6 +4,7 @@ package page
 import (
 	"net/http"
 
+	"simmer/server/internal/archive"
 	"simmer/server/internal/explain"
 	"simmer/server/internal/tenant"
 	"simmer/server/internal/wire"
@@ -12,7 +13,7 @@ import (
 
 // Requests returns the explanations of the caller's own requests, newest first.
 func Requests(log *explain.Log, reply *wire.Reply, r *http.Request) error {
-	return reply.JSON(log.Entries(tenant.Name(r.Context())))
+	return reply.JSON(log.Entries(archive.Owner{Tenant: tenant.Name(r.Context()), IsGuest: tenant.IsGuest(r.Context())}))
 }
 
 type tier struct {
