@@ -341,3 +341,18 @@ func TestTheHistoryFollowsTheDiskBudget(t *testing.T) {
 	require.NotContains(t, cache("trim", "--cache-disk", "0"), "stored responses")
 	require.Empty(t, filesWith(t, dir, []byte("hunter2")))
 }
+
+func TestErasingAConversationReachesItsTurnsUnderAnEarlierClock(t *testing.T) {
+	t.Parallel()
+	p, dir := startErasable(t, "dense")
+	history := []object{message("user", "hunter2 is the word")}
+	for _, clock := range []string{"9:00", "9:05", "9:10"} {
+		system := message("system", "It is "+clock+strings.Repeat("\nRead a file first.", 20))
+		p.explained(chatRoute, object{"messages": append([]object{system}, history...)})
+		history = append(history, message("assistant", "Yes."), message("user", "And now?"))
+	}
+	status, _ := p.Delete("/cache/conversations/" + p.Call("/cache/conversations", nil).Get("conversations.0.id").Str)
+	require.Equal(t, http.StatusOK, status)
+	require.Empty(t, filesWith(t, filepath.Join(dir, "history"), []byte("hunter2")))
+	require.NotContains(t, p.Call("/cache/requests", nil).Raw, "hunter2")
+}

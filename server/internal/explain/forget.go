@@ -3,6 +3,7 @@ package explain
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"simmer/server/internal/archive"
 )
@@ -18,9 +19,13 @@ func (l *Log) Forget(tenant, namespace string, erased func(tokens []int32) bool)
 		if _, isGuest := l.counts.Get(archive.GuestShare, tenant); !isGuest {
 			l.lastID(archive.Owner{Tenant: tenant})
 		}
-		redact := redaction{namespace, l.memory.forget(tenant, namespace, erased)}
+		removed, titles := l.memory.forget(tenant, namespace, erased)
+		isForgotten := func(tokens []int32) bool {
+			return erased(tokens) || slices.ContainsFunc(removed, func(o *outline) bool { return slices.Equal(o.Tokens, tokens) })
+		}
+		redact := redaction{namespace, titles}
 		l.redactEntries(tenant, redact)
-		_, eraseErr := l.archive.Erase(tenant, namespace, erased, archive.Prompts, archive.Stabilized, archive.Dates)
+		_, eraseErr := l.archive.Erase(tenant, namespace, isForgotten, archive.Prompts, archive.Stabilized, archive.Dates)
 		err = errors.Join(err, eraseErr,
 			archive.Redact(l.archive, archive.Entries, tenant, func(namespace string, s *storedEntry) bool { return redact.apply(namespace, &s.Entry) }),
 		)

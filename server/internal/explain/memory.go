@@ -35,19 +35,22 @@ func (m memory) recent(share, namespace string) []*outline {
 	return found
 }
 
-// forget removes those of a namespace whose tokens erased accepts, and returns the titles of its others.
-func (m memory) forget(tenant, namespace string, erased func([]int32) bool) (titles map[string]bool) {
+// forget removes those of a namespace whose tokens erased accepts, and returns the titles of its others. It also removes
+// the earlier requests of their conversations, which have the same text under other tokens if a clock or a tool has changed.
+func (m memory) forget(tenant, namespace string, erased func([]int32) bool) (removed []*outline, titles map[string]bool) {
 	titles = map[string]bool{}
+	isErased := map[string]bool{}
 	for _, share := range archive.SharesOf(tenant) {
 		for _, o := range m.recent(share, namespace) {
-			if erased(o.Tokens) {
+			if isErased[o.lineage.First] || erased(o.Tokens) {
 				m.remove(o)
+				removed, isErased[o.lineage.First] = append(removed, o), true
 			} else {
 				titles[o.title()] = true
 			}
 		}
 	}
-	return titles
+	return removed, titles
 }
 
 // nearest returns the candidate that shares most text with o, or nil. Of equals it takes the one
