@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -279,14 +280,21 @@ func TestErasingAndClearingReachTheHistory(t *testing.T) {
 	require.NoDirExists(t, filepath.Join(dir, "history"))
 }
 
+// numberedRules are varied enough for two prompts with them to be found alike, however they begin.
+func numberedRules() (rules string) {
+	for i := range 40 {
+		rules += fmt.Sprintf("\n%d. Read file %d first.", i, i*i)
+	}
+	return rules
+}
+
 func TestAModelWithoutADiskTierLeavesNoHistory(t *testing.T) {
 	t.Parallel()
 	presets := filepath.Join(t.TempDir(), "presets.ini")
 	require.NoError(t, os.WriteFile(presets, []byte("[private]\ncache-disk = 0\n"), 0o600))
 	p := startSeveral(t, modelsDir(t, map[string]string{"a.gguf": "dense", "private.gguf": "dense"}), "--models-preset", presets, "--stabilize", "volatile")
-	rules := strings.Repeat("\nRead a file first.", 10)
-	respond(p, "Hello", object{"model": "private", "instructions": "hunter2" + rules})
-	respond(p, "Hello", object{"model": "a", "instructions": "swordfish" + rules})
+	respond(p, "Hello", object{"model": "private", "instructions": "hunter2" + numberedRules()})
+	respond(p, "Hello", object{"model": "a", "instructions": "swordfish" + numberedRules()})
 	require.Contains(t, p.Call("/cache/requests", nil).Get("0.divergence.before").Str, "hunter2", "the other model's entry quotes it")
 	p.stop(syscall.SIGTERM)
 	require.NotEmpty(t, filesWith(t, p.home, []byte("swordfish")))
@@ -297,7 +305,7 @@ func TestARunningServerForgetsTheResponsesOfAnErasedConversation(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string][]string{"on disk too": nil, "in memory only": {"--cache-disk", "0"}, "read from disk": nil} {
 		t.Run(name, func(t *testing.T) {
-			p := startSimmer(t, "dense", append(flags, "-t", "1", "-c", "2048", "--api-key", "ann,bob")...)
+			p := startSimmer(t, "dense", append(flags, "-t", "1", "-c", "2048", "--slot-save-path", t.TempDir(), "--api-key", "ann,bob")...)
 			// The folder serves once the model is hashed.
 			if asKey(p, "ann"); flags == nil {
 				p.isWarm(promptOf(300))
@@ -344,11 +352,13 @@ func TestTheHistoryFollowsTheDiskBudget(t *testing.T) {
 
 func TestErasingAConversationReachesItsTurnsUnderAnEarlierClock(t *testing.T) {
 	t.Parallel()
-	p, dir := startErasable(t, "dense")
+	// With idle work, an earlier turn could be the last to be used.
+	p, dir := startErasable(t, "dense", "--no-idle-prefill")
 	history := []object{message("user", "hunter2 is the word")}
 	for _, clock := range []string{"9:00", "9:05", "9:10"} {
-		system := message("system", "It is "+clock+strings.Repeat("\nRead a file first.", 20))
-		p.explained(chatRoute, object{"messages": append([]object{system}, history...)})
+		system := message("system", "It is "+clock+numberedRules())
+		entry := p.explained(chatRoute, object{"messages": append([]object{system}, history...)})
+		require.EqualValues(t, 1, entry.Get("conversation").Int())
 		history = append(history, message("assistant", "Yes."), message("user", "And now?"))
 	}
 	status, _ := p.Delete("/cache/conversations/" + p.Call("/cache/conversations", nil).Get("conversations.0.id").Str)
