@@ -131,9 +131,19 @@ func (p *Pin) tend() <-chan struct{} {
 func (p *Pin) renew() { p.scheduler.cache.RenewPin(p.key, prefix.PinScore(time.Now())) }
 
 func (p *Pin) startFilling() (settled chan struct{}) {
-	settled = make(chan struct{})
+	settled, turn := make(chan struct{}), make(chan struct{})
+	earlier := p.scheduler.pins.takeTurn(turn)
 	go func() {
-		defer close(settled)
+		defer func() {
+			close(settled)
+			// A pin that is removed while it waits must not let the next one pass the earlier ones.
+			<-earlier
+			close(turn)
+		}()
+		select {
+		case <-earlier:
+		case <-p.wanted.Done():
+		}
 		err := p.fill()
 		if err != nil && p.wanted.Err() == nil {
 			err = errors.Join(err, p.erase(p.wanted))

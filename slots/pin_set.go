@@ -13,6 +13,21 @@ import (
 type pinSet struct {
 	mu   sync.Mutex
 	pins []*Pin
+	// lastTurn is nil before the first.
+	lastTurn chan struct{}
+}
+
+// takeTurn has pins come in one at a time, since two that share out the last of the budget would both fail.
+// It returns what is closed once the earlier ones are done.
+func (set *pinSet) takeTurn(done chan struct{}) (earlier <-chan struct{}) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if set.lastTurn == nil {
+		set.lastTurn = make(chan struct{})
+		close(set.lastTurn)
+	}
+	earlier, set.lastTurn = set.lastTurn, done
+	return earlier
 }
 
 func (set *pinSet) add(p *Pin) {

@@ -147,6 +147,27 @@ func TestAPinOverTheBudgetTakesNoRoom(t *testing.T) {
 	r.pin(PinRequest{Tokens: words(3, 300)})
 }
 
+func TestOfPinsThatStartTogetherThoseThatFitAreKept(t *testing.T) {
+	testkit.EachKind(t, func(t *testing.T, kind string) {
+		t.Parallel()
+		alone := newRig(t, newFake(kind, 8192), Options{PinBytes: roomy})
+		size := alone.pin(PinRequest{Tokens: words(1, 1500)}).Status().Bytes
+		r := newRig(t, newFake(kind, 8192), Options{PinBytes: size + size/10})
+		next, release := r.hold()
+		var pins []*Pin
+		for i, tokens := range []int{4000, 1500, 1500, 1500} {
+			pin, err := r.Pin(PinRequest{Tokens: words(uint64(i), tokens)})
+			require.NoError(t, err)
+			pins = append(pins, pin)
+		}
+		next()
+		release()
+		for i, want := range []error{ErrPinBudget, nil, ErrPinBudget, ErrPinBudget} {
+			require.ErrorIs(t, pins[i].Wait(t.Context()), want, i)
+		}
+	})
+}
+
 func TestAPinThatWasFoundDamagedIsComputedAgain(t *testing.T) {
 	r := newRig(t, newFake("hybrid", 8192), Options{PinBytes: roomy})
 	pin := r.pin(PinRequest{Tokens: teamPrompt})
