@@ -33,7 +33,11 @@ func (o *Owners) Of(namespace string) Owner {
 }
 
 // shareOf names the reserve that a namespace counts toward. Guests have one together, since a site can make up any number of them.
+// So have pins, each of which would otherwise shrink the keys' reserves as another key does, long after its text has changed.
 func (o *Owners) shareOf(namespace string) string {
+	if prefix.IsPin(namespace) {
+		return "\npins"
+	}
 	if owner := o.Of(namespace); !owner.IsGuest {
 		return owner.Tenant
 	}
