@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -209,4 +210,37 @@ func TestConversationsAreListedAndErasedByTheirOwner(t *testing.T) {
 		require.InDelta(t, 600, cachedTokens(ann, long), 40, "only the system prompt is left")
 		require.Zero(t, cachedTokens(ann, salted))
 	})
+}
+
+func TestAConversationWithAClockIsListedOnceAndErasedWhole(t *testing.T) {
+	testkit.EachKind(t, func(t *testing.T, kind string) {
+		c := serve(t, kind, func(s *setup) { s.cacheDir = t.TempDir() })
+		rules := c.Text(1, 300)
+		at := func(minute uint64) string { return fmt.Sprintf("It is 12:%02d. %s", minute, rules) }
+		c.Call(chatRoute, underSystem(at(59), "Name this file"))
+		history, firstID := []object{message("user", "Fix the parser")}, ""
+		var turns []object
+		for turn := range uint64(4) {
+			turns = append(turns, object{"messages": append([]object{message("system", at(turn))}, history...), "max_tokens": 2})
+			c.Call(chatRoute, turns[turn])
+			history = append(history, message("assistant", c.Text(10+turn, 20)), message("user", c.Text(20+turn, 50)))
+			listed := c.Call("/cache/conversations", nil)
+			require.Equal(t, `["Fix the parser","Name this file"]`, listed.Get("conversations.#.title").Raw)
+			firstID = cmp.Or(firstID, listed.Get("conversations.0.id").Str)
+			require.Equal(t, firstID, listed.Get("conversations.0.id").Str)
+		}
+		status, _ := c.Delete("/cache/conversations/" + firstID)
+		require.Equal(t, http.StatusOK, status)
+		require.Equal(t, `["Name this file"]`, c.Call("/cache/conversations", nil).Get("conversations.#.title").Raw)
+		require.NotContains(t, c.Call("/cache/requests", nil).Raw, "parser")
+		for _, turn := range turns {
+			require.Less(t, cachedTokens(c, turn), int64(20))
+		}
+	})
+}
+
+func TestASharedCacheNamesNoOwner(t *testing.T) {
+	ann := with(serve(t, "dense", acceptingKeys("ann", "bob"), func(s *setup) { s.SharedCache = true }), "X-Api-Key", "ann")
+	ann.Call(chatRoute, underSystem("Be brief.", "Hello"))
+	require.Equal(t, `[""]`, with(ann, "X-Api-Key", "bob").Call("/cache/conversations", nil).Get("conversations.#.owner").Raw)
 }

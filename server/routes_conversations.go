@@ -56,10 +56,13 @@ func (s *Server) listConversations(reply *wire.Reply, r *http.Request) error {
 			entry := heldConversation{
 				ID: c.ID, Model: c.Model, Tokens: c.Tokens, Bytes: c.Bytes, Tier: string(c.Tier), LastUse: c.UsedAt.UTC().Truncate(time.Millisecond),
 			}
+			entry.Owner = s.nameOf(c.Tenant)
 			if entry.Own = isOwn(c.Namespace, c.Tenant); entry.Own {
-				entry.Owner, entry.Title = tenant.PersonOf(r.Context()).Name, c.Title
-			} else {
-				entry.Owner = s.nameOf(c.Tenant)
+				entry.Title = c.Title
+			}
+			// A shared cache does not know who sent what.
+			if entry.Own && !s.options.SharedCache {
+				entry.Owner = tenant.PersonOf(r.Context()).Name
 			}
 			listed = append(listed, entry)
 		}
@@ -78,7 +81,7 @@ func (s *Server) eraseConversation(reply *wire.Reply, r *http.Request) error {
 	}
 	for m, h := range s.holdingsFor(r) {
 		own, err := h.conversations.Get(r.Context(), isOwn)
-		if slices.ContainsFunc(own, func(c held.Conversation) bool { return c.ID == id }) {
+		if slices.ContainsFunc(own, func(c held.Conversation) bool { return c.HasID(id) }) {
 			err = s.changeHoldings(m, r, erase)
 		}
 		if err != nil {

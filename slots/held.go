@@ -31,8 +31,11 @@ type Held struct {
 type Survey struct {
 	// Picks must not block.
 	Picks func(namespace, tenant string) bool
-	// Identify names the conversation that a path is in. It must not keep the tokens.
-	Identify func(namespace string, tokens []llama.Token) (id string)
+	// Identify names the part of a conversation that a path is in. It must not keep the tokens. If only the first
+	// so many of them decide that, it says how many, and may then not be asked about other paths that begin with those.
+	Identify func(namespace string, tokens []llama.Token) (part string, decidedBy int)
+	// Join follows all calls of Identify, and returns the ID of each part's conversation.
+	Join func() map[string]string
 }
 
 // Held lists conversations, the latest first. After Close, they are those in the folder.
@@ -49,8 +52,12 @@ func (s *Scheduler) Held(ctx context.Context, survey Survey) ([]Held, error) {
 	default:
 		return nil, err
 	}
-	t := tally{Survey: survey, byID: map[string]*Held{}, counted: map[countedRun]bool{}}
-	t.add(s.cache.Branches(picks), pooled)
+	t := tally{byID: map[string]*Held{}, counted: map[countedRun]bool{}}
+	paths := survey.identify(s.cache.Branches(picks), pooled)
+	ids := survey.Join()
+	for _, path := range paths {
+		t.add(ids[path.part], path)
+	}
 
 	var all []Held
 	for _, held := range t.byID {
@@ -64,9 +71,69 @@ func (s *Scheduler) Held(ctx context.Context, survey Survey) ([]Held, error) {
 	return all, nil
 }
 
+// heldPath is a branch of the cache, or else a sequence of the pool.
+type heldPath struct {
+	part, namespace string
+	tokens          int
+	branch          *cache.Branch
+	usedAt          time.Time
+	// isPassed means that another path goes on from the sequence, as from one that stands for a checkpoint. It is then no conversation of its own.
+	isPassed bool
+}
+
+func leadsTo(a, b prefix.Key) bool {
+	n := len(a.Tokens)
+	// Paths under one system prompt differ sooner at the end.
+	return n < len(b.Tokens) && (n == 0 || a.Tokens[n-1] == b.Tokens[n-1]) && a.Namespace == b.Namespace && prefix.Common(a.Tokens, b.Tokens) == n
+}
+
+// identify returns the branches, the sequences that are not passed, and those that are, in that order.
+func (s Survey) identify(branches []cache.Branch, pooled []plan.Pooled) (paths []heldPath) {
+	isPassed := make([]bool, len(pooled))
+	// Each turn of an agent leaves a branch, and reading them all from position 0 would take seconds.
+	decided := map[*cache.Run]string{}
+	var tokens []llama.Token
+	for i, branch := range branches {
+		known := branch.Last
+		for known != nil && decided[known] == "" {
+			known = known.Parent
+		}
+		var part string
+		var decidedBy int
+		if known != nil {
+			part, decidedBy = decided[known], known.Start+1
+		} else {
+			tokens = branch.Path(tokens)
+			stored := prefix.Key{Namespace: branch.Namespace, Tokens: tokens}
+			whole := stored
+			for i, p := range pooled {
+				if isPassed[i] = isPassed[i] || leadsTo(p.Key, stored); leadsTo(whole, p.Key) {
+					whole = p.Key
+				}
+			}
+			part, decidedBy = s.Identify(prefix.RequestNamespace(whole.Namespace), whole.Tokens)
+		}
+		for run := branch.Last; decidedBy > 0 && run != nil && run.Start >= decidedBy; run = run.Parent {
+			decided[run] = part
+		}
+		paths = append(paths, heldPath{part: part, namespace: branch.Namespace, tokens: branch.End(), branch: &branches[i], usedAt: branch.UsedAt})
+	}
+	var passed []heldPath
+	for i, p := range pooled {
+		path := heldPath{namespace: p.Namespace, tokens: len(p.Tokens), usedAt: p.UsedAt}
+		path.part, _ = s.Identify(prefix.RequestNamespace(p.Namespace), p.Tokens)
+		path.isPassed = isPassed[i] || slices.ContainsFunc(pooled, func(other plan.Pooled) bool { return leadsTo(p.Key, other.Key) })
+		if path.isPassed {
+			passed = append(passed, path)
+		} else {
+			paths = append(paths, path)
+		}
+	}
+	return append(paths, passed...)
+}
+
 // tally gathers paths into conversations.
 type tally struct {
-	Survey
 	byID    map[string]*Held
 	counted map[countedRun]bool
 }
@@ -76,62 +143,33 @@ type countedRun struct {
 	in *Held
 }
 
-func (t tally) add(branches []cache.Branch, pooled []plan.Pooled) {
-	leadsTo := func(a, b prefix.Key) bool {
-		return a.Namespace == b.Namespace && len(a.Tokens) < len(b.Tokens) && prefix.Common(a.Tokens, b.Tokens) == len(a.Tokens)
-	}
-	// A sequence that another path goes on from, such as one that stands for a checkpoint, is no conversation of its own.
-	isPart := make([]bool, len(pooled))
-	var path []llama.Token
-	for _, branch := range branches {
-		path = branch.Path(path)
-		stored := prefix.Key{Namespace: branch.Namespace, Tokens: path}
-		whole := stored
-		for i, p := range pooled {
-			if isPart[i] = isPart[i] || leadsTo(p.Key, stored); leadsTo(whole, p.Key) {
-				whole = p.Key
-			}
-		}
-		t.addBranch(t.conversation(whole), branch)
-	}
-	for i, p := range pooled {
-		isPart[i] = isPart[i] || slices.ContainsFunc(pooled, func(other plan.Pooled) bool { return leadsTo(p.Key, other.Key) })
-		held := t.byID[t.Identify(prefix.RequestNamespace(p.Namespace), p.Tokens)]
-		if !isPart[i] {
-			held = t.conversation(p.Key)
-		}
-		if held == nil {
-			continue
-		}
-		if held.Tier = TierPool; p.UsedAt.After(held.UsedAt) {
-			held.UsedAt = p.UsedAt
-		}
-	}
-}
-
-func (t tally) conversation(path prefix.Key) *Held {
-	namespace := prefix.RequestNamespace(path.Namespace)
-	id := t.Identify(namespace, path.Tokens)
-	if t.byID[id] == nil {
-		t.byID[id] = &Held{ID: id, Namespace: namespace}
-	}
+// add takes paths in the order of identify.
+func (t tally) add(id string, path heldPath) {
 	held := t.byID[id]
-	held.Tokens = max(held.Tokens, len(path.Tokens))
-	return held
-}
-
-func (t tally) addBranch(held *Held, branch cache.Branch) {
-	tier := TierRAM
-	for run := branch.Last; run != nil; run = run.Parent {
-		if !run.InRAM && run.Bytes > 0 {
-			tier = TierDisk
+	if held == nil {
+		if path.isPassed {
+			return
 		}
-		if key := (countedRun{run, held}); !t.counted[key] {
-			t.counted[key] = true
-			held.Bytes += run.Bytes
-		}
+		held = &Held{ID: id, Namespace: prefix.RequestNamespace(path.namespace)}
+		t.byID[id] = held
 	}
-	if !branch.UsedAt.Before(held.UsedAt) {
-		held.Tier, held.File, held.UsedAt = tier, branch.File, branch.UsedAt
+	held.Tokens = max(held.Tokens, path.tokens)
+	isLatest := !path.usedAt.Before(held.UsedAt)
+	if isLatest {
+		held.UsedAt = path.usedAt
+	}
+	if path.branch == nil {
+		held.Tier = TierPool
+		return
+	}
+	for run := path.branch.Last; run != nil && !t.counted[countedRun{run, held}]; run = run.Parent {
+		t.counted[countedRun{run, held}] = true
+		held.Bytes += run.Bytes
+	}
+	if isLatest {
+		held.Tier, held.File = TierRAM, path.branch.File
+		if path.branch.Last.NeedsDisk {
+			held.Tier = TierDisk
+		}
 	}
 }

@@ -44,27 +44,36 @@ func (t *Template) findRoleOpeners(boundaries [2]boundary) roleOpeners {
 // Opening returns a prompt up to the start of its first reply to a user, which all turns and branches
 // of its conversation share. It is nil if the prompt has no such reply, as far as its tokens tell.
 func (t *Template) Opening(tokens []llama.Token) []llama.Token {
-	end := 0
-	for _, opener := range [][]llama.Token{t.roles.question, t.roles.reply} {
-		for end+len(opener) <= len(tokens) && !slices.Equal(tokens[end:end+len(opener)], opener) {
-			end++
-		}
-		if end += len(opener); len(opener) == 0 || end > len(tokens) {
-			return nil
+	if reply := after(t.roles.reply, tokens, after(t.roles.question, tokens, 0)); reply >= 0 {
+		return tokens[:reply]
+	}
+	return nil
+}
+
+// FirstTurns returns where a prompt's first user message, the reply to it, and the next reply begin. Those that it lacks are negative.
+func (t *Template) FirstTurns(tokens []llama.Token) (question, reply, nextReply int) {
+	question = after(t.roles.question, tokens, 0)
+	reply = after(t.roles.reply, tokens, question)
+	return question, reply, after(t.roles.reply, tokens, reply)
+}
+
+// after returns the end of the first opener from a position on. It is negative if there is none, or if from is.
+func after(opener, tokens []llama.Token, from int) int {
+	for at := from; from >= 0 && len(opener) > 0 && at+len(opener) <= len(tokens); at++ {
+		if tokens[at] == opener[0] && slices.Equal(tokens[at:at+len(opener)], opener) {
+			return at + len(opener)
 		}
 	}
-	return tokens[:end]
+	return -1
 }
 
 // FirstQuestion returns the text of at most limit tokens of a prompt's first user message, or of the prompt if it has none.
 func (t *Template) FirstQuestion(tokens []llama.Token, limit int) string {
-	opener := t.roles.question
-	for at := 0; len(opener) > 0 && at+len(opener) <= len(tokens); at++ {
-		if slices.Equal(tokens[at:at+len(opener)], opener) {
-			text := t.vocab.Text(slices.DeleteFunc(slices.Clone(tokens[at:min(len(tokens), at+limit)]), llama.IsImageToken))
-			text, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimLeft(text, whiteSpace), t.roles.beforeQuestion), t.roles.afterQuestion)
-			return text
-		}
+	if end := after(t.roles.question, tokens, 0); end >= 0 {
+		at := end - len(t.roles.question)
+		text := t.vocab.Text(slices.DeleteFunc(slices.Clone(tokens[at:min(len(tokens), at+limit)]), llama.IsImageToken))
+		text, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimLeft(text, whiteSpace), t.roles.beforeQuestion), t.roles.afterQuestion)
+		return text
 	}
 	return t.vocab.Text(slices.DeleteFunc(slices.Clone(tokens[:min(len(tokens), limit)]), func(token llama.Token) bool {
 		return llama.IsImageToken(token) || t.vocab.IsControl(token)

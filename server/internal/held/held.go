@@ -4,26 +4,27 @@ package held
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 
-	"simmer/llama"
 	"simmer/server/internal/saved"
 	"simmer/slots"
 )
 
-// Conversation is every cached prompt that is the same up to the first reply to a user, or else one path of tokens.
+// Conversation is the parts that belong together.
 type Conversation struct {
 	slots.Held
 	Model string
 	// Title is the first words of its first question.
 	Title string
+	// partIDs has ID, and any that it had in an earlier list.
+	partIDs []string
 }
+
+// HasID is also true of an ID that the conversation had before its latest turns.
+func (c Conversation) HasID(id string) bool { return slices.Contains(c.partIDs, id) }
 
 // Picker chooses conversations. It must not block.
 type Picker = func(namespace, tenant string) bool
@@ -61,29 +62,23 @@ func exists(path string) bool {
 // survey needs mu.
 func (l *List) survey(ctx context.Context, picks Picker) ([]Conversation, error) {
 	const titleTokens = 96
-	titles := map[string]string{}
-	found, err := l.scheduler.Held(ctx, slots.Survey{Picks: picks, Identify: func(namespace string, tokens []llama.Token) string {
-		id, _ := l.identify(namespace, tokens)
-		if _, isKnown := titles[id]; !isKnown {
-			titles[id] = firstWords(l.slots.Model.Template.FirstQuestion(tokens, titleTokens))
-		}
-		return id
-	}})
+	found, all, err := l.find(ctx, picks)
+	partIDs := map[string][]string{}
+	for id, p := range all.byID {
+		partIDs[p.first().id] = append(partIDs[p.first().id], id)
+	}
 	conversations := make([]Conversation, len(found))
 	for i, held := range found {
-		conversations[i] = Conversation{held, l.slots.Model.Name(), titles[held.ID]}
+		title := firstWords(l.slots.Model.Template.FirstQuestion(all.byID[held.ID].tokens, titleTokens))
+		conversations[i] = Conversation{held, all.model, title, partIDs[held.ID]}
 	}
 	return conversations, err
 }
 
-// identify returns the opening too, if the tokens have one.
-func (l *List) identify(namespace string, tokens []llama.Token) (id string, opening []llama.Token) {
-	if opening = l.slots.Model.Template.Opening(tokens); opening != nil {
-		tokens = opening
-	}
-	encoded, _ := binary.Append([]byte(l.slots.Model.Name()+"\n"+namespace+"\n"), binary.LittleEndian, tokens) // they have a fixed size
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:8]), opening
+func (l *List) find(ctx context.Context, picks Picker) ([]slots.Held, parts, error) {
+	all := parts{model: l.slots.Model.Name(), firstTurns: l.slots.Model.Template.FirstTurns, byID: map[string]*part{}}
+	found, err := l.scheduler.Held(ctx, slots.Survey{Picks: picks, Identify: all.identify, Join: all.join})
+	return found, all, err
 }
 
 func firstWords(text string) string {
@@ -97,22 +92,12 @@ func firstWords(text string) string {
 
 // Erase takes a conversation out of every tier, and reports whether picks had one with that id. The caller holds the model.
 func (l *List) Erase(ctx context.Context, id string, picks Picker) (found bool, err error) {
-	var erased slots.Conversation
-	var in string
-	_, err = l.scheduler.Held(ctx, slots.Survey{Picks: picks, Identify: func(namespace string, tokens []llama.Token) string {
-		own, opening := l.identify(namespace, tokens)
-		if own == id && !found {
-			found, in, erased.Paths = true, namespace, [][]llama.Token{slices.Clone(tokens)}
-			if opening != nil {
-				erased.Openings = [][]llama.Token{slices.Clone(opening)}
-			}
-		}
-		return own
-	}})
-	if err != nil || !found {
+	_, all, err := l.find(ctx, picks)
+	named := all.byID[id]
+	if err != nil || named == nil {
 		return false, err
 	}
-	return true, l.slots.EraseConversation(ctx, in, erased)
+	return true, l.slots.EraseConversation(ctx, named.namespace, all.conversationOf(named))
 }
 
 // Close follows that of the scheduler, and comes before the model is freed.

@@ -15,7 +15,8 @@ type Run struct {
 	Tokens []int32
 	// Bytes is the state of its block and its checkpoints.
 	Bytes int64
-	InRAM bool
+	// NeedsDisk means that some of the state up to its end is not in RAM.
+	NeedsDisk bool
 }
 
 // Branch is a path that nothing goes on from.
@@ -27,9 +28,12 @@ type Branch struct {
 	File string
 }
 
+// End is the branch's length.
+func (b Branch) End() int { return b.Last.Start + len(b.Last.Tokens) }
+
 // Path returns the branch's tokens, in buffer if they fit.
 func (b Branch) Path(buffer []int32) []int32 {
-	end := b.Last.Start + len(b.Last.Tokens)
+	end := b.End()
 	tokens := append(buffer[:0], make([]int32, end)...)
 	for run := b.Last; run != nil; run, end = run.Parent, run.Start {
 		copy(tokens[run.Start:end], run.Tokens)
@@ -60,12 +64,13 @@ func (c *Cache) copyBranches(picks func(namespace string) bool) (branches []Bran
 		}
 		runs := map[*prefix.Node]*Run{}
 		for _, node := range root.Descendants() {
-			run := &Run{Parent: runs[node.Parent], Start: node.Start, Tokens: node.Tokens, InRAM: node.Block.InRAM}
+			run := &Run{Parent: runs[node.Parent], Start: node.Start, Tokens: node.Tokens}
 			for _, item := range node.Items() {
 				if item.Held() {
 					run.Bytes += item.Bytes
 				}
 			}
+			run.NeedsDisk = !node.Block.InRAM && run.Bytes > 0 || run.Parent != nil && run.Parent.NeedsDisk
 			if runs[node] = run; !node.EndsPath() || node.IsOverlapped() {
 				continue
 			}
