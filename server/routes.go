@@ -154,8 +154,10 @@ func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err er
 	}
 	c := s.catalog.Load()
 	switch {
-	case route.serve == nil:
+	case route.public && route.serve == nil:
 		return route.handle(reply, r)
+	case route.serve == nil:
+		return holder.untilRevoked(func(r *http.Request) error { return route.handle(reply, r) })(r)
 	case c == nil:
 		return errLoading
 	}

@@ -126,6 +126,7 @@ func TestTitles(t *testing.T) {
 	} {
 		r := saying("", text)
 		require.Equal(t, want, newOutline(&r).title())
+		require.Equal(t, want, Title(text))
 	}
 }
 

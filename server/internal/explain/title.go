@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -30,6 +31,11 @@ func (o *outline) title() string {
 		}
 	}
 	return first
+}
+
+// Title returns the first words of a user's message, after any context that an agent has put before them.
+func Title(message string) string {
+	return cmp.Or(firstWords(withoutContext(message)), firstWords(message))
 }
 
 func withoutContext(text string) string {

@@ -6,9 +6,9 @@ import (
 	"context"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
+	"simmer/server/internal/explain"
 	"simmer/server/internal/saved"
 	"simmer/slots"
 )
@@ -61,7 +61,8 @@ func exists(path string) bool {
 
 // survey needs mu.
 func (l *List) survey(ctx context.Context, picks Picker) ([]Conversation, error) {
-	const titleTokens = 96
+	// Agents put pages of context before the question.
+	const titleTokens = 8192
 	found, all, err := l.find(ctx, picks)
 	partIDs := map[string][]string{}
 	for id, p := range all.byID {
@@ -69,7 +70,7 @@ func (l *List) survey(ctx context.Context, picks Picker) ([]Conversation, error)
 	}
 	conversations := make([]Conversation, len(found))
 	for i, held := range found {
-		title := firstWords(l.slots.Model.Template.FirstQuestion(all.byID[held.ID].tokens, titleTokens))
+		title := explain.Title(l.slots.Model.Template.FirstQuestion(all.byID[held.ID].tokens, titleTokens))
 		conversations[i] = Conversation{held, all.model, title, partIDs[held.ID]}
 	}
 	return conversations, err
@@ -79,15 +80,6 @@ func (l *List) find(ctx context.Context, picks Picker) ([]slots.Held, parts, err
 	all := parts{model: l.slots.Model.Name(), firstTurns: l.slots.Model.Template.FirstTurns, byID: map[string]*part{}}
 	found, err := l.scheduler.Held(ctx, slots.Survey{Picks: picks, Identify: all.identify, Join: all.join})
 	return found, all, err
-}
-
-func firstWords(text string) string {
-	const mostRunes = 80
-	title := []rune(strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " "))
-	if len(title) > mostRunes {
-		return string(title[:mostRunes-1]) + "…"
-	}
-	return string(title)
 }
 
 // Erase takes a conversation out of every tier, and reports whether picks had one with that id. The caller holds the model.

@@ -46,11 +46,10 @@ func (f *Folder) shrink(remove func(*sql.Tx) error) error {
 			return err
 		}
 	}
-	err := f.transact(remove)
-	if err == nil {
-		_, err = f.db.Exec("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+	if err := f.transact(remove); err != nil {
+		return err
 	}
-	return err
+	return f.scrubIndex()
 }
 
 func unlist(tx *sql.Tx, names []Name) error {
