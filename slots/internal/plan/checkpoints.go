@@ -47,9 +47,10 @@ func (w *World) planCheckpoints(j *Job, from, fork int) {
 
 // mostCheckpoints keeps a prefill of so many tokens to a part of the cache, and to about one for each batch, since each may end one.
 func (w *World) mostCheckpoints(tokens int) int {
-	const fewest, most, budgetShare = 4, 32, 8
+	// They are dense near the end, so with fewer a short history has none in its middle.
+	const fewest, most, budgetShare, ofWholeState = 6, 32, 8, 4
 	if w.shape.WholeState {
-		return fewest // each is a copy of all that comes before it
+		return ofWholeState // each is a copy of all that comes before it
 	}
 	bytes := int64(w.costs.checkpointBytes)
 	if bytes == 0 {

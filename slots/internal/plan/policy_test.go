@@ -255,6 +255,19 @@ func TestCheckpointsAddFewBatchesToAColdPrefill(t *testing.T) {
 	require.Equal(t, 199*300, s.ask(chat(append(messages[:199], words(999, 10))...), 1).notice.Result.Cached)
 }
 
+func TestAShortColdHistoryHasACheckpointInItsMiddleAndNearItsEnd(t *testing.T) {
+	messages := [][]Token{words(0, 200)}
+	for i := range 21 {
+		messages = append(messages, words(1+i, 35))
+	}
+	for kept, mostRecomputed := range map[int]int{11: 150, 20: 35} {
+		s := newSimulation(t, Shape{PoolCells: 1 << 20, Slots: 4, Sequences: 32, Recurrent: true, CacheBytes: roomy}, largeGPU)
+		s.ask(chat(messages...), 1)
+		edit := s.ask(chat(append(messages[:kept:kept], words(99, 10))...), 1)
+		require.GreaterOrEqual(t, edit.notice.Result.Cached, 200+35*(kept-1)-mostRecomputed, kept)
+	}
+}
+
 func TestIdleWorkTakesAFifthOfABusyEngine(t *testing.T) {
 	s := newSimulation(t, Shape{PoolCells: 1 << 20, Slots: 4, CacheBytes: roomy}, largeGPU)
 	stream := s.send(chat(words(1, 100)), endless)

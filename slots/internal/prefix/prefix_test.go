@@ -206,14 +206,3 @@ func TestThinKeepsTheEndsAndFavoursTheTip(t *testing.T) {
 		require.Greater(t, kept[limit/2], 50_000)
 	}
 }
-
-func TestThinLeavesNoShortHistoryWithoutAMiddle(t *testing.T) {
-	var positions []int
-	for pos := 200; pos <= 900; pos += 35 {
-		positions = append(positions, pos)
-	}
-	kept := Thin(positions, 904, 4)
-	for i := range kept[1:] {
-		require.Less(t, kept[i+1]-kept[i], 700/2, kept)
-	}
-}

@@ -94,15 +94,10 @@ func checkpointShare(previous, pos, tip int) float64 {
 // The first and the last stay: the end of the system prompt, and where the next turn resumes.
 func Thin(positions []int, tip, limit int) []int {
 	kept := slices.Clone(positions)
-	// Edits are taken to be about even within a few messages of the tip, and beyond that half as likely at twice the distance.
-	const fewMessages = 1024
-	tokensSaved := func(i int) float64 {
-		return float64(kept[i]-kept[i-1]) * math.Log(float64(tip-kept[i]+fewMessages)/float64(tip-kept[i+1]+fewMessages))
-	}
 	for len(kept) > max(limit, 2) {
 		worst := 1
 		for i := 2; i < len(kept)-1; i++ {
-			if tokensSaved(i) < tokensSaved(worst) {
+			if checkpointShare(kept[i-1], kept[i], tip) < checkpointShare(kept[worst-1], kept[worst], tip) {
 				worst = i
 			}
 		}
