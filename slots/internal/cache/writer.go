@@ -217,6 +217,8 @@ func (w *writer) writeNext() error {
 	// A discard that is still pending would remove what is about to replace the damage.
 	w.discarded = slices.DeleteFunc(w.discarded, func(name disk.Name) bool { return name == entry.Name })
 
+	// A hit may raise the item while it is written. The disk has judged only the lower rank, and may have room for the higher.
+	offered := item.Rank()
 	var evicted []disk.Name
 	err := w.unlocked(func() (err error) {
 		budget := disk.Budget{Bytes: w.options.DiskBytes, IsDefault: w.options.DiskIsDefault, OwnerOf: w.options.Owners.shareOf}
@@ -233,7 +235,7 @@ func (w *writer) writeNext() error {
 	w.forget(evicted...)
 	w.evictions += len(evicted)
 	if errors.Is(err, disk.ErrOutranked) {
-		w.refused, w.refusedAt, w.refusedOwner = item.Rank(), time.Now(), w.ownerOf(item)
+		w.refused, w.refusedAt, w.refusedOwner = offered, time.Now(), w.ownerOf(item)
 		return nil
 	}
 	return err
