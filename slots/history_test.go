@@ -339,10 +339,20 @@ func TestRandomHistoriesWithAPinEqualColdRuns(t *testing.T) {
 func TestRandomHistoriesWithADraftHeadEqualColdRuns(t *testing.T) {
 	testkit.EachKind(t, func(t *testing.T, kind string) {
 		t.Parallel()
-		h := realHistory(t, "mtp-"+kind, llama.ContextOptions{KeyType: "f16"}, 4, onDisk(t, 2<<20, roomy), func(e engine) engine { return e })
-		require.Less(t, h.worst, testkit.Tolerance)
-		require.Positive(t, min(h.counters.FromPool, h.counters.FromRAM, h.counters.FromDisk), "a tier went untested")
-		require.Positive(t, min(h.counters.BySource[plan.FromHead].Drafted, h.counters.BySource[plan.FromNGrams].Accepted), "a source went untested")
+		var total Counters
+		// One tier at a time: with both, which of them serves depends on how fast the disk is.
+		for _, budgets := range [][2]int64{{roomy, 0}, {0, roomy}} {
+			h := realHistory(t, "mtp-"+kind, llama.ContextOptions{KeyType: "f16"}, 0, onDisk(t, budgets[0], budgets[1]), func(e engine) engine { return e })
+			require.Less(t, h.worst, testkit.Tolerance)
+			total.FromPool += h.counters.FromPool
+			total.FromRAM += h.counters.FromRAM
+			total.FromDisk += h.counters.FromDisk
+			for source, drafts := range h.counters.BySource {
+				total.AddDrafts(DraftSource(source), drafts)
+			}
+		}
+		require.Positive(t, min(total.FromPool, total.FromRAM, total.FromDisk), "a tier went untested")
+		require.Positive(t, min(total.BySource[plan.FromHead].Drafted, total.BySource[plan.FromNGrams].Accepted), "a source went untested")
 	})
 }
 
