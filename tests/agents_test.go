@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -68,7 +69,8 @@ func doesNotRunACutCall(t *testing.T, client codingAgent, dir string, limit int,
 	taken := turns(r.proxy.recorded())
 	require.NotEmpty(t, taken)
 	require.Equal(t, http.StatusOK, taken[0].status)
-	require.Contains(t, r.server.log.String(), "generated="+strconv.Itoa(limit))
+	// The line is written once the request has been explained, which follows the reply.
+	require.Eventually(t, func() bool { return strings.Contains(r.server.log.String(), "generated="+strconv.Itoa(limit)) }, time.Minute, 5*time.Millisecond)
 	require.Equal(t, live, strings.Contains(taken[0].reply.String(), client.protocol.callStart), "whether the call was streamed")
 	require.NoFileExists(t, projectFile(dir, "cut.txt"))
 	for _, later := range taken[1:] {

@@ -72,6 +72,12 @@ func nearest(o *outline, candidates []*outline) *outline {
 			best, most = candidate, shared
 		}
 	}
+	// A prompt that was sent anew starts a conversation of its own, however much text its last run shares with o.
+	for _, newer := range candidates[:max(0, slices.Index(candidates, best))] {
+		if common := commonTokens(newer, o); common >= len(newer.Tokens) && common >= commonTokens(best, o) && len(o.Tokens) > common {
+			return newer
+		}
+	}
 	return best
 }
 
