@@ -31,8 +31,8 @@ type Shape struct {
 	WholeState bool
 	// EncoderOnly means that the model keeps no state: it can only embed.
 	EncoderOnly bool
-	// CanShift reports whether Park is available.
-	CanShift bool
+	// CanShift reports whether Park is available, and CanPatch whether Patch is.
+	CanShift, CanPatch bool
 	// Sliced means that a sequence attends to its own cells only, as long as its batch has no run of another length.
 	Sliced bool
 	// Layout names the options that shape exported state, and Format the engine that wrote it.

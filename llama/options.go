@@ -152,6 +152,8 @@ func (m *Model) NewContext(options ContextOptions) (*Context, error) {
 	shape.BatchSize = min(options.BatchSize, int(C.llama_n_ubatch(c)))
 	shape.Sliced = context.architecture.separateBuffers || strings.Contains(log, "Flash Attention over K/V rows enabled")
 	shape.CanShift = shape.CanShift && !shape.EncoderOnly && bool(C.llama_memory_can_shift(context.memory))
+	// A patch reaches the model through its attention's cells alone.
+	shape.CanPatch = !shape.EncoderOnly && !shape.WholeState && !bool(C.llama_model_is_recurrent(m.c))
 	shape.Rollback = int(C.llama_n_rs_seq(c))
 	context.shape = shape
 	context.skipWarm = options.NoWarmup && shape.Window == 0

@@ -84,7 +84,7 @@ func TestIdleWorkGoesOnInItsOwnShiftedSlot(t *testing.T) {
 		return request
 	}
 	a, b := words(1, 500), words(2, 800)
-	r.ask(inChunks(a, words(3, 100), b))
+	r.ask(inChunks(a, words(3, 600), b)) // too much to patch out
 	shortened := inChunks(a, b, words(4, 4))
 	require.Equal(t, 1300, (<-r.send(t.Context(), shortened, &script{reply: words(5, 20)})).Cached)
 

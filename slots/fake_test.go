@@ -37,6 +37,8 @@ type fakeSeq struct {
 	cells, parked []*uint64
 	// partial is the state of the layers that cannot be rewound, at the positions that still have it.
 	partial map[int]uint64
+	// patched has the tokens of its patches.
+	patched []llama.Token
 }
 
 const (
@@ -47,7 +49,7 @@ const (
 func newFake(kind string, poolSize int) *fakeEngine {
 	shape := llama.Shape{
 		PoolSize: poolSize, SequenceSize: poolSize, Slots: 4, Sequences: 4, BatchSize: 128, Sliced: true,
-		Recurrent: kind == "hybrid", CanShift: kind == "dense", Layout: "fake", Format: "fake 1",
+		Recurrent: kind == "hybrid", CanShift: kind == "dense", CanPatch: true, Layout: "fake", Format: "fake 1",
 	}
 	if kind == "swa" {
 		shape.Window = 32
@@ -90,7 +92,7 @@ func (f *fakeEngine) free() int {
 				shared++
 			}
 		}
-		free -= len(seq.cells) - shared + len(seq.parked)
+		free -= len(seq.cells) - shared + len(seq.parked) + len(seq.patched)
 	}
 	return free
 }
@@ -144,6 +146,9 @@ func (f *fakeEngine) Settle(seq, n int) (int, error) {
 
 func (f *fakeEngine) extend(seq *fakeSeq, tokens []llama.Token) []float32 {
 	var context uint64
+	for _, token := range seq.patched {
+		context = mix(context, uint64(token))
+	}
 	for _, cell := range seq.cells {
 		context = mix(context, *cell)
 	}
@@ -187,7 +192,7 @@ func (f *fakeEngine) Rewind(seq, n int) error {
 }
 
 func (f *fakeEngine) Fork(src, dst, n int) error {
-	forked := fakeSeq{cells: slices.Clone(f.seqs[src].cells[:n])}
+	forked := fakeSeq{cells: slices.Clone(f.seqs[src].cells[:n]), patched: f.seqs[src].patched}
 	if state, has := f.seqs[src].partial[n]; has {
 		forked.partial = map[int]uint64{n: state}
 	}
@@ -214,6 +219,17 @@ func (f *fakeEngine) Unpark(seq, end int) {
 }
 
 func (f *fakeEngine) DropParked(seq int) { f.seqs[seq].parked = nil }
+
+func (f *fakeEngine) Patch(seq, _ int, patches []llama.Patch) error {
+	for _, patch := range patches {
+		if len(patch.Tokens) > f.free() {
+			return llama.ErrNoRoom
+		}
+		f.seqs[seq].patched = slices.Concat(f.seqs[seq].patched, patch.Tokens)
+		f.decoded.Add(int64(len(patch.Tokens)))
+	}
+	return nil
+}
 
 func (f *fakeEngine) Checkpoint(seq, n int, allocate llama.Allocator) ([]byte, error) {
 	data, err := allocate(fakeCheckpointBytes)

@@ -155,6 +155,11 @@ func (h *history) nextCall() *call {
 	default:
 		messages = append(messages[:at], slices.Concat(messages[at][:h.random.IntN(len(messages[at]))], h.message()))
 	}
+	// A clock near the start, under which requests reuse chunks.
+	ticks := h.pinned == nil && len(messages[0]) > 4 && h.random.IntN(6) == 0
+	if ticks {
+		messages[0] = slices.Concat(messages[0][:2], testkit.Tokens(h.random, 1+h.random.IntN(4)), messages[0][4:])
+	}
 	for len(messages) > 1 && len(slices.Concat(messages...)) > h.longest {
 		messages = messages[:len(messages)/2]
 	}
@@ -173,7 +178,7 @@ func (h *history) nextCall() *call {
 	// Such a request drafts whether or not that pays on a tiny model.
 	c.request.Repeatable = len(c.reply.reply)%4 > 0
 	c.request.NoCache = h.random.IntN(20) == 0
-	if h.random.IntN(10) == 0 {
+	if h.random.IntN(10) == 0 || ticks {
 		c.request.ReuseChunk = 8
 	}
 	if h.random.IntN(6) == 0 {

@@ -83,7 +83,7 @@ func (o *Options) openCache(shape llama.Shape, attached func()) *cache.Cache {
 func (o *Options) planShape(shape llama.Shape) plan.Shape {
 	return plan.Shape{
 		PoolCells: shape.PoolSize, SequenceTokens: shape.SequenceSize, BatchTokens: shape.BatchSize, Slots: shape.Slots, Sequences: shape.Sequences,
-		Window: shape.Window > 0, Recurrent: shape.Recurrent, WholeState: shape.WholeState, CanShift: shape.CanShift, Sliced: shape.Sliced,
+		Window: shape.Window, Recurrent: shape.Recurrent, WholeState: shape.WholeState, CanShift: shape.CanShift, CanPatch: shape.CanPatch, Sliced: shape.Sliced,
 		CacheBytes: max(o.RAMBytes, o.DiskBytes), CheckpointSpacing: o.CheckpointSpacing,
 	}
 }

@@ -31,8 +31,8 @@ type Request struct {
 	Marks []int
 	// NoCache keeps the request from reading the cache, and from leaving anything in it.
 	NoCache bool
-	// ReuseChunk, if above 0, lets runs of at least so many cached tokens be moved to
-	// new positions. The answer then only approximates that of a cold run.
+	// ReuseChunk, if above 0, lets runs of at least so many cached tokens be used after text that
+	// has changed. The answer then only approximates that of a cold run.
 	ReuseChunk int
 	// Adapters apply to this request alone, and its state serves only requests with the same ones.
 	Adapters []llama.ScaledAdapter

@@ -197,17 +197,18 @@ func TestChunksAreReusedAfterAReplacementAndAnInsertion(t *testing.T) {
 	require.Equal(t, 250, r.ask(changed).Cached, "what comes before the first moved chunk is exact")
 }
 
-func TestConversationsWithClocksKeepTheirOwnSlots(t *testing.T) {
+func TestConversationsWithMovedChunksKeepTheirOwnSlots(t *testing.T) {
+	const status = 600 // tokens, too many to patch
 	r := newRig(t, newFake("dense", 8192), Options{RAMBytes: roomy})
 	histories := make([][][]llama.Token, 2)
 	for turn := range uint64(8) {
 		history := &histories[turn%2]
 		*history = append(*history, words(turn, 100))
-		request := turns(slices.Concat([][]llama.Token{slices.Concat(words(100+turn, 5), words(99, 500))}, *history)...)
+		request := turns(slices.Concat([][]llama.Token{slices.Concat(words(100+turn, status), words(99, 500))}, *history)...)
 		request.ReuseChunk = 32
 		done := <-r.send(t.Context(), request, oneToken())
 		if turn >= 4 {
-			require.Equal(t, 5+30+100+1, len(request.Prompt)-done.Cached)
+			require.Equal(t, status+30+100+1, len(request.Prompt)-done.Cached)
 		}
 		*history = append(*history, words(200+turn, 30))
 	}

@@ -132,10 +132,17 @@ func sweep(t *testing.T, model string, args ...string) (refusal string) {
 	}
 	c.resumeTogether(trunk)
 	drafted := c.resumeAfterAReply(trunk)
-	// Moved chunks are approximate, but they must not end the process or spoil what follows.
-	edited := nextTokenRequest(slices.Concat(first[:30], second), true)
-	edited["n_cache_reuse"] = 16
-	server.Call("/completion", edited)
+	// Reused chunks are approximate, but they must not end the process or spoil what follows.
+	long := generatedTokens(random, 560)
+	for _, prompt := range [][]int32{
+		slices.Concat(first[:30], second),
+		long,
+		slices.Concat(long[:40], long[70:120], first[:20], long[125:], first[:10]),
+	} {
+		reply := server.Call("/completion", with(nextTokenRequest(prompt, true), object{"n_cache_reuse": 16, "n_predict": 3}))
+		t.Logf("%d of %d tokens reused", reply.Get("timings.cache_n").Int(), len(prompt))
+	}
+	c.resume("the text that was patched", long, generatedTokens(random, ending))
 	server.Call(chatRoute, object{"messages": []object{message("user", "Hello")}, "max_tokens": 2})
 	c.server = server.restart(syscall.SIGTERM)
 	c.resume("the tip after a restart", trunk, generatedTokens(random, ending))

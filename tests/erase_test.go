@@ -181,3 +181,33 @@ func TestEraseReachesARealStore(t *testing.T) {
 	require.Equal(t, http.StatusInternalServerError, status)
 	require.Contains(t, reply.Get("error.message").String(), "the remote cache")
 }
+
+func TestEraseReachesTheOldTextThatChunksWereReusedFrom(t *testing.T) {
+	ways := map[string]func(*process){
+		"by slot": func(p *process) { erase(p, 0) },
+		"by its id": func(p *process) {
+			listed := p.Call("/cache/conversations", nil).Get("conversations.#.id").Array()
+			require.Len(p.T, listed, 1)
+			status, reply := p.Delete("/cache/conversations/" + listed[0].Str)
+			require.Equal(p.T, http.StatusOK, status, reply)
+		},
+	}
+	for name, eraseIt := range ways {
+		t.Run(name, func(t *testing.T) {
+			p, dir := startErasable(t, "hybrid", "--cache-reuse", "32")
+			stored, history := newSecretChats(p.Client).stored, []object{message("user", "Hello")}
+			for turn := range 4 {
+				history = append(history, message("assistant", "Yes."), message("user", p.Text(uint64(turn), 100)+password+p.Text(9, 100)))
+				system := message("system", fmt.Sprintf("It is 9:0%d.\n%s", turn, p.Text(100, 700)))
+				p.Call(chatRoute, object{"messages": append([]object{system}, history...), "id_slot": 0, "max_tokens": 4})
+				p.awaitUploads()
+			}
+			require.True(t, p.Call("/cache/requests", nil).Get("0.approximate").Bool())
+			require.NotEmpty(t, filesWith(t, dir, stored))
+			eraseIt(p)
+			p.stop(syscall.SIGTERM)
+			require.Empty(t, filesWith(t, dir, stored))
+			require.Empty(t, filesWith(t, dir, []byte("hunter2")))
+		})
+	}
+}

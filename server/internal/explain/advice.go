@@ -2,7 +2,7 @@ package explain
 
 // Setup is how the server ran a request, as far as that bears on what can be done about a miss.
 type Setup struct {
-	StabilizesVolatile, StabilizesTools, ReusesChunks bool
+	StabilizesVolatile, StabilizesTools bool
 	// DropsReasoning and RefusesCache are --no-reasoning-preserve and --no-cache-prompt.
 	DropsReasoning, RefusesCache bool
 	// DiskBudget is 0 if the disk tier is off.
@@ -16,8 +16,8 @@ func (s Setup) diskEvicts() bool { return s.DiskBudget > 0 && s.DiskBytes >= s.D
 func advise(f finding, old, now *outline) string {
 	inOwnSystemPrompt := f.continues && f.message == 0 && now.leading > 0
 	switch {
-	case f.moved:
-		return "Nothing to change: --cache-reuse moved the cached text past what had changed."
+	case f.reused:
+		return "Nothing to change: --cache-reuse kept the cached text after what had changed."
 	case f.cause == VolatileText && (now.StabilizesVolatile || !inOwnSystemPrompt):
 		return "Move the value that changes to the end of the newest message."
 	case f.cause == ToolsReordered && now.StabilizesTools:
@@ -26,9 +26,9 @@ func advise(f finding, old, now *outline) string {
 		return "The template renders finished turns differently later: run the server without --no-reasoning-preserve."
 	case f.cause == Disabled && now.RefusesCache:
 		return "Run the server without --no-cache-prompt, or send cache_prompt: true."
-	case f.cause == Evicted && old != nil && old.moved:
+	case f.cause == Evicted && old != nil && old.Moved:
 		return "Raise -c and -np: what --cache-reuse has moved is kept only in the pool."
-	case f.cause == Unloaded && old.moved:
+	case f.cause == Unloaded && old.Moved:
 		return "What --cache-reuse has moved is never stored: keep the model loaded, or keep earlier text as it was sent."
 	case f.cause == Unloaded && old.Layout != now.Layout:
 		return "Keep the engine and the flags that shape its state, such as -ctk, -ctv and -fa, the same across loads."

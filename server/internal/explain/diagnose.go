@@ -21,8 +21,8 @@ type finding struct {
 	common, reusable int
 	// continues means that the request belongs to the earlier one's conversation.
 	continues bool
-	// moved means that a change cost nothing, since the state after it was moved.
-	moved bool
+	// reused means that a change cost next to nothing, since the state after it was kept.
+	reused bool
 }
 
 // comparison is a request and the nearest earlier one.
@@ -49,14 +49,14 @@ func diagnose(now *outline, recent []*outline) (finding, *outline) {
 	switch {
 	case now.NoCache:
 		f.cause = Disabled
-	case !healthy && now.moved && f.reusable-now.Cached <= slack:
-		f.cause, f.moved = New, true
+	case !healthy && now.isApproximate() && f.reusable-now.Cached-now.Patched <= slack:
+		f.cause, f.reused = New, true
 		if f.continues {
 			f.cause = Append
 		}
 	case now.Stored-now.Cached > slack && healthy:
 		f.cause, f.reusable = NoCheckpoint, known
-	case known-max(now.Cached, now.Stored) > max(slack, f.reusable-f.common):
+	case known-max(now.Cached, now.Stored)-now.Patched > max(slack, f.reusable-f.common):
 		// More was lost for want of state than to any change in the text.
 		f.cause, f.reusable = whyStateIsGone(old, now), max(known, f.reusable)
 	case f.cause == New && now.resumesHistory():
@@ -70,7 +70,7 @@ func whyStateIsGone(old, now *outline) Cause {
 	switch {
 	case old.Load == now.Load:
 		return Evicted
-	case old.Layout == now.Layout && now.diskEvicts() && !old.moved:
+	case old.Layout == now.Layout && now.diskEvicts() && !old.Moved:
 		return Evicted
 	case old.Model != now.Model:
 		return ModelChanged

@@ -39,6 +39,8 @@ type Entry struct {
 	FreshTokens     int    `json:"fresh_tokens"`
 	GeneratedTokens int    `json:"generated_tokens"`
 	Tier            string `json:"tier"`
+	// Approximate means that --cache-reuse supplied state that was computed after other text.
+	Approximate bool `json:"approximate"`
 
 	// LostTokens were prefilled again because of the cause.
 	LostTokens        int     `json:"lost_tokens"`
@@ -246,8 +248,8 @@ func newEntry(f finding, old, now *outline) Entry {
 	entry := Entry{
 		ID: now.id, Time: r.At, Conversation: now.conversation, Model: r.Model, Cause: f.cause, Advice: advise(f, old, now),
 		PromptTokens: len(r.Tokens), CachedTokens: r.Cached, FreshTokens: len(r.Tokens) - r.Cached, GeneratedTokens: r.Generated, Tier: r.Tier,
-		SavedSeconds: float64(r.Cached) * r.SecondsPerToken,
-		Owner:        archive.Owner{Tenant: r.Tenant, Namespace: r.Namespace, IsGuest: r.IsGuest}, key: now.lineage.Key,
+		SavedSeconds: float64(r.Cached) * r.SecondsPerToken, Approximate: r.isApproximate(),
+		Owner: archive.Owner{Tenant: r.Tenant, Namespace: r.Namespace, IsGuest: r.IsGuest}, key: now.lineage.Key,
 	}
 	if r.PromptTime > 0 {
 		entry.FirstTokenSeconds = (r.QueueTime + r.PromptTime).Seconds()

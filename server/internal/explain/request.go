@@ -44,6 +44,9 @@ type Request struct {
 	Cached, Stored, Computed int
 	Generated                int
 	Tier                     string
+	// Moved and Patched are as in slots.Result.
+	Moved   bool
+	Patched int
 	// Admitted is when the request got its slot, and At when it ended.
 	Admitted, At time.Time
 	// QueueTime runs until the request had a slot, and PromptTime from there to its first token.
@@ -51,6 +54,8 @@ type Request struct {
 	// SecondsPerToken is the current cost of prefill, or 0 if it is not known.
 	SecondsPerToken float64
 }
+
+func (r *Request) isApproximate() bool { return r.Moved || r.Patched > 0 }
 
 // bytes is about what a request keeps in memory until it is explained.
 func (r *Request) bytes() int {
@@ -97,8 +102,6 @@ type outline struct {
 	// opening is the text of the first tokens. A remembered outline has no Text, which would keep an unloaded model's vocabulary.
 	opening string
 
-	// moved means that the request used state that --cache-reuse has moved.
-	moved bool
 	// inMemoryOnly is set once it is remembered, if its text is not to be written.
 	inMemoryOnly bool
 
@@ -115,7 +118,7 @@ type turn struct {
 }
 
 func newOutline(r *Request) *outline {
-	o := &outline{Request: r, moved: r.ReusesChunks && r.Cached > r.Stored}
+	o := &outline{Request: r}
 	var rest []chat.Message
 	o.system, rest = chat.SplitSystem(r.Conversation.Messages)
 	o.leading = len(r.Conversation.Messages) - len(rest)

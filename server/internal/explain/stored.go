@@ -65,7 +65,7 @@ type storedTurn struct {
 func (o *outline) record() archive.Record {
 	p := storedPrompt{
 		Lineage: o.lineage, ID: o.id, Conversation: o.conversation,
-		Model: o.Model, Weights: o.Weights, Layout: o.Layout, Template: o.Template, At: o.At, Stable: o.Stable, Computed: o.Computed, Moved: o.moved,
+		Model: o.Model, Weights: o.Weights, Layout: o.Layout, Template: o.Template, At: o.At, Stable: o.Stable, Computed: o.Computed, Moved: o.Moved,
 		Opening: o.opening, System: o.system, Tools: o.tools, SortedTools: o.sortedTools, ToolNames: o.toolNames, Reply: o.Reply,
 	}
 	for _, t := range o.history {
@@ -81,9 +81,9 @@ func restoredOutline(owner archive.Owner, found archive.Found[storedPrompt]) *ou
 	o := &outline{
 		Request: &Request{
 			Owner: owner, Model: p.Model, Weights: p.Weights, Layout: p.Layout, Template: p.Template,
-			At: p.At, Tokens: found.Tokens, Stable: p.Stable, Computed: p.Computed, Reply: p.Reply,
+			At: p.At, Tokens: found.Tokens, Stable: p.Stable, Computed: p.Computed, Moved: p.Moved, Reply: p.Reply,
 		},
-		lineage: p.Lineage, id: p.ID, conversation: p.Conversation, moved: p.Moved,
+		lineage: p.Lineage, id: p.ID, conversation: p.Conversation,
 		opening: p.Opening, system: p.System, tools: p.Tools, sortedTools: p.SortedTools, toolNames: p.ToolNames,
 	}
 	for _, t := range p.History {

@@ -44,10 +44,11 @@ func (r *Runner) explain(ctx context.Context, entry explain.Request, prompt chat
 		entry.Weights += fmt.Sprintf(" %s at %g", a.Adapter.ID(), a.Scale)
 	}
 	entry.Load, entry.Layout, entry.Setup = r.History.Load, r.Shape.Layout+" "+r.Shape.Format, r.History.Setup
-	entry.ReusesChunks, entry.DiskBytes, entry.DiskBudget = p.CacheReuse > 0 && r.Shape.CanShift, stats.DiskBytes, stats.DiskBudget
+	entry.DiskBytes, entry.DiskBudget = stats.DiskBytes, stats.DiskBudget
 	entry.Tokens, entry.Stable, entry.Text = prompt.Tokens, prompt.Marks[len(prompt.Marks)-1], r.Vocab.Text
 	entry.NoCache, entry.Tier = !p.caches(ctx), string(s.Tier)
 	entry.Cached, entry.Stored, entry.Computed, entry.Generated = s.cachedPositions, s.Stored, s.Computed, s.Generated
+	entry.Moved, entry.Patched = s.Moved, s.Patched
 	if s.Cached == 0 {
 		entry.Tier = "none"
 	}

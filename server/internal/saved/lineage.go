@@ -73,6 +73,10 @@ func (s *Slots) newLineage(request slots.Request, result slots.Result, chosen bo
 	if !beginsWith(result.Tokens, request.Prompt) {
 		l.Paths = append(l.Paths, request.Prompt)
 	}
+	// Later turns go on from a base, and so does idle work.
+	if result.Base != nil {
+		l.Openings = [][]llama.Token{slices.Clone(result.Base)}
+	}
 	opening := s.Model.Template.Opening(request.Prompt)
 	switch {
 	case opening != nil:
@@ -84,7 +88,7 @@ func (s *Slots) newLineage(request slots.Request, result slots.Result, chosen bo
 		return l // a prompt with no reply may only warm the cache for others
 	}
 	// A copy, so that later turns do not keep all of this prompt in memory.
-	l.Openings = [][]llama.Token{slices.Clone(opening)}
+	l.Openings = append(l.Openings, slices.Clone(opening))
 	return l
 }
 

@@ -94,6 +94,15 @@ func (c *Cache) Known(key prefix.Key) int {
 	return c.match(key).Known()
 }
 
+// Search offers a search what RAM and the disk have of a namespace.
+func (c *Cache) Search(namespace string, search *prefix.Search) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if root := c.roots[namespace]; root != nil {
+		search.OfferTree(root)
+	}
+}
+
 // Use records a request for key that resumes from checkpoint, which may be nil.
 func (c *Cache) Use(key prefix.Key, checkpoint *prefix.Item, score float64) {
 	c.mu.Lock()

@@ -17,10 +17,10 @@ const (
 type turns struct {
 	adapters  string
 	adaptedAt time.Time
-	// tookTask and tookPrefill describe the last use of the engine.
-	tookTask, tookPrefill bool
-	prefills              int
-	streamedAt            time.Time
+	// These describe the last use of the engine.
+	tookTask, tookPrefill, tookPatches bool
+	prefills                           int
+	streamedAt                         time.Time
 	// owedToStreams is the time that they get before idle work's next batch.
 	owedToStreams time.Duration
 }
@@ -73,7 +73,8 @@ func (p *planner) streamsCanWait(prompts []*Job) bool {
 func (p *planner) readyJobs() (streams, prompts []*Job) {
 	p.memory.ready = append(p.memory.ready[:0], p.running...)
 	ready := slices.DeleteFunc(p.memory.ready, func(j *Job) bool {
-		return j.State == Restoring || j.sequence.atCheckpoint() || p.isFull(j) || j.Idle && len(p.running) > 1 && p.turns.owedToStreams > 0
+		return j.State == Restoring || j.sequence.atCheckpoint() || j.awaitsPatches() || p.isFull(j) ||
+			j.Idle && len(p.running) > 1 && p.turns.owedToStreams > 0
 	})
 	slices.SortStableFunc(ready, func(a, b *Job) int { return a.lastBatch - b.lastBatch })
 	adapters := p.turns.adapters
@@ -142,6 +143,9 @@ func (w *World) nextSpan(j *Job, tokens int) Span {
 	}
 	if len(s.parked) > 0 {
 		span.To = min(span.To, s.parked[0].At)
+	}
+	if j.overlay != nil && !s.isPatched() {
+		span.To = min(span.To, j.overlay.forkAt)
 	}
 	if image := j.nextImage(span.From); image >= 0 {
 		span.To = min(span.To, j.Images[image].At)

@@ -90,7 +90,7 @@ func (p *planner) takeCheckpoint() bool {
 			return other != s && (!holdsState(other) || other.superseded && !other.unsaved)
 		})
 		switch {
-		case spare == nil || p.shape.Window || p.shape.WholeState || !s.resumesAt(pos):
+		case spare == nil || p.shape.Window > 0 || p.shape.WholeState || !s.resumesAt(pos):
 			return p.do(Checkpoint{Seq: s.id, Deposit: prefix.Deposit{Key: prefix.Key{Namespace: s.namespace, Tokens: s.tokens[:pos]}, Score: s.score}})
 		case holdsState(spare):
 			return p.do(Evict{spare.id})
@@ -116,10 +116,15 @@ func (op Snapshot) commit(w *World, outcome Outcome, now time.Time) {
 		w.discard(s)
 		return
 	}
-	w.sequences.fork(source, s, op.Pos, op.Pos)
+	w.keepAsSnapshot(source, s, op.Pos, now)
+}
+
+// keepAsSnapshot notes that s, which was empty, is a fork of source at pos.
+func (w *World) keepAsSnapshot(source, s *sequence, pos int, now time.Time) {
+	w.sequences.fork(source, s, pos, pos)
 	s.conversation = source.conversation
 	// The next turn resumes at the last mark, and only an edit at an earlier one.
-	s.superseded = op.Pos < source.lastMark
-	s.lastMark, s.idleSince = op.Pos, now
+	s.superseded = pos < source.lastMark
+	s.lastMark, s.idleSince = pos, now
 	s.unsaved, s.isSnapshot = true, true
 }

@@ -56,7 +56,7 @@ func (w *World) sharerOfChunks(s *sequence, chunks []Chunk) *sequence {
 func (w *World) unpark(s *sequence) {
 	for len(s.parked) > 0 && s.parked[0].At == len(s.tokens) {
 		chunk := s.parked[0]
-		end := chunk.At + chunk.To - chunk.From
+		end := chunk.end()
 		w.cleanups = append(w.cleanups, Unpark{s.id, end})
 		s.shiftedFrom = min(s.shiftedFrom, chunk.At)
 		s.tokens = append(s.tokens, s.job.Tokens[chunk.At:end]...)
@@ -71,11 +71,11 @@ func findChunks(held, prompt []Token, from, size int) []Chunk {
 		return nil
 	}
 	starts := make(map[uint64][]int32, len(held)-from)
-	for i, hash := range runHashes(held[from:], size) {
+	for i, hash := range prefix.RunHashes(held[from:], size) {
 		starts[hash] = append(starts[hash], int32(from+i))
 	}
 	var chunks []Chunk
-	hashes, used := runHashes(prompt[from:], size), from
+	hashes, used := prefix.RunHashes(prompt[from:], size), from
 	for at := from; at+size <= len(prompt); {
 		candidates := starts[hashes[at-from]]
 		next, _ := slices.BinarySearch(candidates, int32(used))
@@ -92,23 +92,4 @@ func findChunks(held, prompt []Token, from, size int) []Chunk {
 		at, used = at+n, start+n
 	}
 	return chunks
-}
-
-// runHashes returns a hash of each run of size tokens.
-func runHashes(tokens []Token, size int) []uint64 {
-	const base = 0x9e3779b97f4a7c15
-	hashes := make([]uint64, 0, len(tokens))
-	hash, oldest := uint64(0), uint64(1)
-	for i, token := range tokens {
-		hash = hash*base + uint64(token)
-		if i < size {
-			oldest *= base
-		} else {
-			hash -= oldest * uint64(tokens[i-size])
-		}
-		if i >= size-1 {
-			hashes = append(hashes, hash)
-		}
-	}
-	return hashes
 }

@@ -75,7 +75,8 @@ func (w *World) countBatch(j *Job, isPrefill bool, elapsed time.Duration, now ti
 	w.counters.Batches++
 	w.costs.lastBatch = elapsed
 	w.overflowed = false
-	t.tookTask, t.tookPrefill = false, isPrefill
+	t.tookTask, t.tookPatches = false, false
+	t.tookPrefill = isPrefill
 	if isPrefill {
 		t.prefills++
 	}
@@ -125,6 +126,9 @@ func (w *World) decoded(span Span, reply Reply, now time.Time) {
 	switch {
 	case reply.Done || j.remaining() == 0:
 		w.end(j, reply.Err, now)
+	// The base's stale text must not cut a reply short.
+	case j.overlay != nil && j.Cells() >= w.shape.SequenceTokens:
+		w.dropOverlay(j, now)
 	case j.Shift == nil && j.Cells() >= w.shape.SequenceTokens && j.State == Decoding:
 		j.Result.Truncated = true
 		w.end(j, nil, now)

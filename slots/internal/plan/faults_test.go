@@ -13,17 +13,18 @@ import (
 )
 
 // faultyCrowd plays requests of every kind in a tiny pool, on an engine that fails in every way.
-func faultyCrowd(t *testing.T, seed uint64) {
+func faultyCrowd(t *testing.T, seed uint64) (patched int) {
 	const imageTokens = 70
 	random := rand.New(rand.NewPCG(seed, 2))
 	slots, model := 1+random.IntN(4), seed%4
 	s := newSimulation(t, Shape{
 		PoolCells: 700 * (1 + random.IntN(3)), SequenceTokens: 700, BatchTokens: 64, Slots: slots, Sequences: slots + random.IntN(3)*2,
-		Recurrent: model == 0, Window: model == 1, CanShift: model > 1, CacheBytes: int64(random.IntN(3)) * 2000 * int64(largeGPU.tokenBytes),
+		Recurrent: model == 0, Window: []int{0, 32, 0, 0}[model], CanShift: model == 2, CanPatch: true,
+		CacheBytes: int64(random.IntN(3)) * 2000 * int64(largeGPU.tokenBytes),
 	}, largeGPU)
 	s.shape.Sliced = random.IntN(4) > 0
 	engine := s.injectFaults(random, []int{200, 2000}[random.IntN(2)])
-	histories := [][][]Token{{words(0, 90)}}
+	histories := [][][]Token{{words(0, 90+250*int(seed/4%2))}}
 	var clients []*client
 	for i := range 40 {
 		earlier := histories[random.IntN(len(histories))]
@@ -33,6 +34,14 @@ func faultyCrowd(t *testing.T, seed uint64) {
 		}
 		if len(history) > 3 && random.IntN(3) == 0 {
 			history = slices.Delete(history, 1, 2)
+		}
+		// A clock, or any other change.
+		if at := random.IntN(2) * random.IntN(len(history)); random.IntN(3) == 0 && history[at][0] >= 0 {
+			from := random.IntN(min(len(history[at]), 30))
+			history[at] = slices.Concat(history[at][:from], words(100+i, 1+random.IntN(40)), history[at][min(len(history[at]), from+random.IntN(40)):])
+		}
+		for len(slices.Concat(history...)) > 690 {
+			history = history[:len(history)-1]
 		}
 		histories = append(histories, history)
 		j, replyTokens := of(fmt.Sprint(random.IntN(2)), chat(history...)), 1+random.IntN(2)*random.IntN(500)
@@ -90,14 +99,24 @@ func faultyCrowd(t *testing.T, seed uint64) {
 		if c.job != nil && !c.job.Idle && c.notice.Err == nil && (c.job.Shift != nil || !c.job.Result.Truncated) {
 			require.Equal(t, c.replyTokens, c.job.Generated)
 		}
+		if result := c.notice.Result; result.Patched > 0 && !result.Truncated {
+			patched++
+			require.Equal(t, min(len(c.prompt), len(result.Tokens)), prefix.Common(c.prompt, result.Tokens))
+		}
+		if c.notice.Result.Truncated && c.job.Shift == nil {
+			require.Equal(t, s.shape.SequenceTokens, len(c.prompt)+c.job.Generated, "a reply ends only when its own text fills the context")
+		}
 	}
 	require.Empty(t, s.tenants)
+	return patched
 }
 
 func TestNoFaultLeavesWrongStateOrAWaitingRequest(t *testing.T) {
-	for seed := range uint64(60) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { faultyCrowd(t, seed) })
+	patched := 0
+	for seed := range uint64(80) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { patched += faultyCrowd(t, seed) })
 	}
+	require.Greater(t, patched, 40)
 }
 
 func TestAPromptThatExtendsARunningOneDoesNotWaitForItsReply(t *testing.T) {

@@ -25,6 +25,19 @@ type faultySequence struct {
 	// partial is where its window or recurrent layers can go on.
 	partial Range
 	restore prefix.Restore
+	// patches stand in for some of the cells.
+	patches []Patch
+}
+
+// text is the tokens that the sequence attends to.
+func (q *faultySequence) text() (tokens []Token) {
+	for _, c := range q.cells {
+		tokens = append(tokens, c.token)
+	}
+	for _, patch := range slices.Backward(q.patches) {
+		tokens = slices.Replace(tokens, patch.From, patch.To, patch.Tokens[patch.LeadIn:]...)
+	}
+	return tokens
 }
 
 // faultyEngine knows what each cell holds, fails the test if one is misused, and fails one operation in so many.
@@ -52,7 +65,7 @@ func (e *faultyEngine) resumes(q *faultySequence, pos int) bool {
 
 func (e *faultyEngine) fork(source, target, n int) Outcome {
 	q := &e.held[source]
-	forked := faultySequence{cells: slices.Clone(q.cells[:n:len(q.cells)])}
+	forked := faultySequence{cells: slices.Clone(q.cells[:n:len(q.cells)]), patches: q.patches}
 	if e.resumes(q, n) {
 		forked.partial = Range{n, n}
 	}
@@ -83,6 +96,28 @@ func (e *faultyEngine) park(seq, keep int, chunks ...Chunk) Outcome {
 	return Outcome{}
 }
 
+func (e *faultyEngine) patch(op ApplyPatches) Outcome {
+	q := &e.held[op.Seq]
+	if len(q.cells) != op.At || !e.resumes(q, op.At) || q.patches != nil || op.Forks && len(e.held[op.Base].cells) > 0 {
+		e.t.Fatalf("%+v meets %d cells and the partial state of %v", op, len(q.cells), q.partial)
+	}
+	end := -1
+	for _, patch := range op.Patches {
+		if patch.From <= end || patch.LeadIn > patch.From || patch.To > op.At-e.shape.Window {
+			e.t.Fatalf("%+v follows position %d, in a sequence of %d", patch, end, op.At)
+		}
+		end = patch.To + max(0, patch.overflow())
+	}
+	if end > op.At {
+		e.t.Fatalf("patches reach position %d, in a sequence of %d", end, op.At)
+	}
+	if op.Forks && e.fork(op.Seq, op.Base, op.At).Status != OK || e.fails(20) {
+		return e.spoil(op.Seq)
+	}
+	q.patches = op.Patches
+	return Outcome{}
+}
+
 func (e *faultyEngine) execute(op Op) (outcome Outcome) {
 	switch op := op.(type) {
 	case *Decode:
@@ -108,6 +143,8 @@ func (e *faultyEngine) execute(op Op) (outcome Outcome) {
 		e.held[op.Seq].restore = op.Restore
 	case Snapshot:
 		return e.fork(op.Source, op.Seq, op.Pos)
+	case ApplyPatches:
+		return e.patch(op)
 	case Splice:
 		if op.Moves {
 			return e.park(op.Seq, op.Keep, op.Chunk)
@@ -173,11 +210,14 @@ func (e *faultyEngine) decodeSpan(span Span) Reply {
 	if len(q.cells) != span.From || !e.resumes(q, span.From) || span.To > e.shape.SequenceTokens {
 		e.t.Fatalf("%d to %d is decoded after %d cells and the partial state of %v", span.From, span.To, len(q.cells), q.partial)
 	}
-	approximate := false
-	e.check(span.Seq, prefix.Key{Namespace: j.Namespace, Tokens: j.Tokens[:span.From]}, func(c *cell) bool {
-		approximate = approximate || c.approximate
-		return c.private != j.NoCache || c.approximate && j.ReuseChunk == 0 && !j.Result.Truncated
+	approximate, c := q.patches != nil, j.Owner.(*client)
+	e.check(span.Seq, prefix.Key{Namespace: j.Namespace, Tokens: j.Tokens[:span.From]}, func(held *cell) bool {
+		approximate = approximate || held.approximate
+		return held.private != j.NoCache
 	})
+	if approximate && !c.reusesChunks && !j.Result.Truncated {
+		e.t.Fatalf("%d to %d is decoded after approximate state", span.From, span.To)
+	}
 	for pos := span.From; pos < span.To; pos++ {
 		q.cells = append(q.cells, &cell{j.Namespace, j.Tokens[pos], pos, approximate, j.NoCache})
 	}
@@ -187,7 +227,10 @@ func (e *faultyEngine) decodeSpan(span Span) Reply {
 	if !span.WantsLogits() {
 		return Reply{Held: span.To}
 	}
-	reply := Reply{Held: span.To, Tokens: []Token{Token(j.Generated % 7)}, Done: j.Generated+1 >= j.Owner.(*client).replyTokens}
+	if text := q.text(); !j.Result.Truncated && !slices.Equal(text[:len(text)-j.Generated], c.prompt) {
+		e.t.Fatalf("a reply attends to %v, and its prompt is %v", text, c.prompt)
+	}
+	reply := Reply{Held: span.To, Tokens: []Token{Token(j.Generated % 7)}, Done: j.Generated+1 >= c.replyTokens}
 	switch {
 	case e.fails(1):
 		return Reply{Done: true, Status: NotFinite, Err: errInjected}
@@ -221,10 +264,12 @@ func (e *faultyEngine) importState(op Import) (outcome Outcome) {
 }
 
 func (e *faultyEngine) export(op Export) Outcome {
-	unfit := func(c *cell) bool { return c.approximate || c.private }
-	e.check(op.Seq, op.Key, unfit)
+	checkFit := func(seq int, key prefix.Key) {
+		e.check(seq, key, func(c *cell) bool { return c.approximate || c.private || e.held[seq].patches != nil })
+	}
+	checkFit(op.Seq, op.Key)
 	if c := op.Checkpoint; c != nil {
-		if e.check(c.Seq, c.Key, unfit); e.resumes(&e.held[c.Seq], len(c.Tokens)) && len(c.Tokens) > 0 {
+		if checkFit(c.Seq, c.Key); e.resumes(&e.held[c.Seq], len(c.Tokens)) && len(c.Tokens) > 0 {
 			e.pool[c.Seq].tip = len(c.Tokens)
 		} else {
 			op.Checkpoint = nil
@@ -238,7 +283,7 @@ func (e *faultyEngine) export(op Export) Outcome {
 
 // checkMirror fails unless the mirror shows what the engine holds.
 func (e *faultyEngine) checkMirror() {
-	used := map[*cell]bool{}
+	used, patchCells := map[*cell]bool{}, 0
 	for seq, s := range e.sequences {
 		q := e.held[seq]
 		if len(q.cells) != len(s.tokens) || len(q.parked) != chunkTokens(s.parked) {
@@ -248,8 +293,11 @@ func (e *faultyEngine) checkMirror() {
 		for _, c := range slices.Concat(q.cells, q.parked) {
 			used[c] = true
 		}
+		for _, patch := range q.patches {
+			patchCells += len(patch.Tokens)
+		}
 	}
-	if len(used) != e.sequences.cells() {
-		e.t.Fatalf("the pool has %d cells in use, and the mirror %d", len(used), e.sequences.cells())
+	if len(used)+patchCells != e.sequences.cells() {
+		e.t.Fatalf("the pool has %d cells in use, and the mirror %d", len(used)+patchCells, e.sequences.cells())
 	}
 }

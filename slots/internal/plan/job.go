@@ -39,7 +39,7 @@ type Job struct {
 	Adapters    string
 	Note, Owner any
 
-	// Tokens is the prompt, of PromptTokens, and what has been generated.
+	// Tokens is the prompt, of PromptTokens, and what has been generated. Under an overlay, they and the marks are those of its base.
 	Tokens       []Token
 	PromptTokens int
 	ArrivedAt    time.Time
@@ -58,6 +58,7 @@ type Job struct {
 
 	tenant   *tenant
 	sequence *sequence
+	overlay  *overlay
 	due      time.Time
 	// sinceBatch is the batch at which the job last began to wait or to run, and lastBatch the last that it was in.
 	sinceBatch, lastBatch int
@@ -91,6 +92,9 @@ func (j *Job) Cells() int {
 	for _, image := range j.Images {
 		cells += image.Cells - image.Tokens
 	}
+	if j.overlay != nil {
+		cells += j.overlay.patchTokens
+	}
 	return cells
 }
 
@@ -107,6 +111,8 @@ func (j *Job) cacheable() []Token {
 		return nil
 	case j.Idle:
 		return j.Tokens[:min(len(j.Tokens), j.resumeLimit)]
+	case j.overlay != nil:
+		return j.Tokens[:min(j.overlay.forkAt, j.resumeLimit)]
 	}
 	return j.Tokens[:min(len(j.Tokens)-1, j.resumeLimit)]
 }
@@ -173,6 +179,10 @@ func (w *World) release(j *Job, now time.Time) {
 		w.slots[j.Result.Slot].job = nil
 		j.tenant.running--
 	}
+	if s.isPatched() {
+		w.discard(s)
+		w.slots[j.Result.Slot].sequence = j.overlay.base
+	}
 	if j.NoCache {
 		w.discard(s)
 		w.cleanups = append(w.cleanups, ForgetDrafts{j.Result.Slot})
@@ -188,6 +198,9 @@ func (w *World) end(j *Job, err error, now time.Time) {
 		if !j.Idle {
 			w.lastEndBatch = w.counters.Batches
 		}
+	}
+	if j.overlay != nil {
+		j.describeOverlay()
 	}
 	w.dequeue(j)
 	if j.State = Ended; j.Idle {

@@ -12,7 +12,7 @@ func (w *World) Next(now time.Time) Step {
 		return Step{Ops: w.cleanups}
 	}
 	p := planner{World: w, now: now, step: Step{Ops: w.memory.ops[:0]}}
-	if p.takeCheckpoint() || p.overflowed && p.makeRoom() || p.runTask() || p.shiftFullContext() || p.admit() || p.evictDearCells() {
+	if p.takeCheckpoint() || p.overflowed && p.makeRoom() || p.runTask() || p.shiftFullContext() || p.applyPatches() || p.admit() || p.evictDearCells() {
 		return p.step
 	}
 	batch, cells := p.planBatch()

@@ -68,7 +68,7 @@ func (w *World) sharedPrefill(j *Job, r route) (awaited *Job, tokens int) {
 		if !s.serves(j) || s.shiftedFrom != notShifted || len(s.parked) > 0 {
 			continue
 		}
-		shared := prefix.Common(other.Tokens[:other.PromptTokens], j.cacheable())
+		shared := prefix.Common(other.Tokens[:other.exactEnd()], j.cacheable())
 		// What the local tiers have is not worth waiting for the remote store.
 		if s.restore != nil && s.restore.Remote && !r.Remote && shared < r.End+worthWaiting {
 			continue

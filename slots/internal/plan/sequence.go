@@ -16,6 +16,9 @@ type Range struct{ From, To int }
 // Chunk is a run of a sequence's tokens that is to start at another position.
 type Chunk struct{ From, To, At int }
 
+// end is where it is to end.
+func (c Chunk) end() int { return c.At + c.To - c.From }
+
 // sequence mirrors one of the pool's, which the engine cannot be asked about.
 type sequence struct {
 	id        int
@@ -37,6 +40,8 @@ type sequence struct {
 	checkpoints []int
 	// parked are the moved chunks, ascending, that wait for the tokens before them to be decoded.
 	parked []Chunk
+	// patchCells are those that patches have added. Such a sequence has no exact state, and ends with its job.
+	patchCells int
 
 	conversation
 	saving
@@ -73,6 +78,8 @@ type saving struct {
 func (s *sequence) exact() prefix.Key {
 	return prefix.Key{Namespace: s.namespace, Tokens: s.tokens[:min(len(s.tokens), s.shiftedFrom)]}
 }
+
+func (s *sequence) isPatched() bool { return s.patchCells > 0 }
 
 func (s *sequence) resumesAt(pos int) bool {
 	return pos == 0 || s.resumable.From <= pos && pos <= s.resumable.To
@@ -120,7 +127,7 @@ func newSequences(n int) sequences {
 
 func (all sequences) clear(s *sequence) {
 	all.truncate(s, 0)
-	s.saving = saving{}
+	s.saving, s.patchCells = saving{}, 0
 }
 
 // truncate notes that s keeps only its first n tokens.
@@ -157,10 +164,10 @@ func (all sequences) share(s *sequence, cellsWith func(other *sequence) int) {
 	s.sharedWithEarlier = slices.Max(s.shared[:s.id+1])
 }
 
-// cells is the number in use, shared ones once. Images may take more.
+// cells is the number in use, shared ones once. Images may take more, and patched sequences fewer.
 func (all sequences) cells() (n int) {
 	for _, s := range all {
-		n += len(s.tokens) + chunkTokens(s.parked) - s.sharedWithEarlier
+		n += len(s.tokens) + chunkTokens(s.parked) + s.patchCells - s.sharedWithEarlier
 	}
 	return n
 }

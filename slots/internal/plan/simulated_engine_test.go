@@ -205,6 +205,10 @@ func (c *simulatedCache) root(namespace string) *prefix.Node {
 func (c *simulatedCache) match(key prefix.Key) prefix.Match {
 	return c.root(key.Namespace).Match(key.Tokens)
 }
+func (c *simulatedCache) Search(namespace string, search *prefix.Search) {
+	search.OfferTree(c.root(namespace))
+}
+
 func (c *simulatedCache) Known(key prefix.Key) int { return c.match(key).Known() }
 
 func (c *simulatedCache) Plan(q prefix.Query) prefix.Restore {

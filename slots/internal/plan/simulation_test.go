@@ -36,7 +36,11 @@ type client struct {
 	// then is called when the request has ended.
 	then func(*client)
 
-	job                       *Job
+	job *Job
+	// prompt and reusesChunks are as they were sent.
+	prompt       []Token
+	reusesChunks bool
+
 	notice                    Notice
 	sentAtBatch, endedAtBatch int
 	firstTokenAt, lastTokenAt time.Time
@@ -103,7 +107,7 @@ func chat(messages ...[]Token) *Job {
 }
 
 func (s *simulation) send(j *Job, replyTokens int) *client {
-	c := &client{job: j, replyTokens: replyTokens, sentAtBatch: s.counters.Batches}
+	c := &client{job: j, prompt: j.Tokens, reusesChunks: j.ReuseChunk > 0, replyTokens: replyTokens, sentAtBatch: s.counters.Batches}
 	j.Owner, j.PromptTokens, j.ArrivedAt = c, len(j.Tokens), s.now
 	s.Add(j)
 	return c

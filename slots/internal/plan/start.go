@@ -100,7 +100,7 @@ func (w *World) assign(j *Job, s *sequence, r route, now time.Time) {
 		j.admittedAt, j.Result.QueueTime = now, now.Sub(j.ArrivedAt)
 	}
 	if !j.begun {
-		j.Result.Tier, j.Result.Stored = TierPool, r.Reach
+		j.Result.Tier, j.Result.Stored = TierPool, j.PromptDone(r.Reach)
 	}
 }
 
@@ -119,7 +119,10 @@ func (w *World) begin(j *Job, now time.Time) {
 	case j.Idle && j.remaining() == 0:
 		w.end(j, nil, now)
 	case !j.Idle && !j.begun:
-		j.begun, j.Result.Cached = true, len(s.tokens)+chunkTokens(s.parked)
+		j.begun, j.Result.Cached = true, j.PromptDone(len(s.tokens))+chunkTokens(s.parked)
+		if j.Result.Moved = s.shiftedFrom != notShifted || len(s.parked) > 0; j.overlay != nil {
+			j.Result.Patched = j.overlay.patchTokens + j.PromptTokens - j.overlay.forkAt
+		}
 		w.counters.countCached(j.Result.Tier, j.Result.Cached)
 		w.notices = append(w.notices, Notice{Owner: j.Owner, Result: j.Result})
 	}

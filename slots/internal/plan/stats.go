@@ -24,9 +24,14 @@ type Result struct {
 	Tier   Tier
 	// Stored is how many tokens had their blocks at hand. Beyond Cached, they lacked a checkpoint.
 	Stored int
-	// Computed is how many tokens the slot held at the end, and Tokens are those.
-	Computed int
+	// Tokens are those that the slot held at the end. So many of them are Computed for later requests.
 	Tokens   []Token
+	Computed int
+	// The answer is approximate if the prompt used Moved chunks, or was laid over a cached one. Patched is then
+	// how many tokens were computed for this request alone, and Base is what is cached in the prompt's place.
+	Moved   bool
+	Patched int
+	Base    []Token
 	DraftCounts
 	// Truncated means that the context was full, so that generation stopped or shifted.
 	Truncated bool

@@ -168,6 +168,14 @@ type (
 		Job        *Job
 		Seq, Image int
 	}
+	// ApplyPatches computes a job's changes into its sequence, which has At tokens. If it Forks, the empty sequence Base first gets those.
+	ApplyPatches struct {
+		Job           *Job
+		Seq, At, Base int
+		Forks         bool
+		Patches       []Patch
+		base          *sequence
+	}
 	// RunTask runs the oldest task.
 	RunTask struct{ Task *Task }
 )

@@ -26,9 +26,11 @@ type Shape struct {
 	PoolCells, SequenceTokens, BatchTokens int
 	// Slots is how many requests run at once. The further Sequences keep idle conversations.
 	Slots, Sequences int
-	// Window and Recurrent layers cannot be rewound, so they need checkpoints. WholeState sequences have nothing but those.
-	Window, Recurrent, WholeState bool
-	CanShift                      bool
+	// Layers that see a Window of so many tokens, and Recurrent ones, cannot be rewound, so they need checkpoints.
+	// WholeState sequences have nothing but those.
+	Window                int
+	Recurrent, WholeState bool
+	CanShift, CanPatch    bool
 	// Sliced means that a sequence attends to its own cells only, as long as its batch has no run of another length.
 	Sliced bool
 	// CacheBytes is the budget of the largest tier.
@@ -37,13 +39,15 @@ type Shape struct {
 	CheckpointSpacing int
 }
 
-func (s Shape) needsCheckpoints() bool { return s.Window || s.Recurrent }
+func (s Shape) needsCheckpoints() bool { return s.Window > 0 || s.Recurrent }
 
 // Cache answers questions about the tiers below the pool, from memory.
 type Cache interface {
 	Plan(prefix.Query) prefix.Restore
 	// Known is how many of the key's tokens the cache has seen.
 	Known(prefix.Key) int
+	// Search offers a search what RAM and the disk have of a namespace.
+	Search(namespace string, search *prefix.Search)
 }
 
 // World is all that policy knows. One goroutine uses it.
@@ -119,7 +123,10 @@ func (w *World) TakeNotices() []Notice {
 func (w *World) Add(j *Job) {
 	w.lastID++
 	j.ID, j.resumeLimit, j.Result.Slot = w.lastID, w.shape.SequenceTokens, noSlot
-	if j.Idle {
+	if !j.Idle {
+		w.preemptIdleWork(j.ArrivedAt) // its sequence may be the one to go on from
+	}
+	if w.layOver(j); j.Idle {
 		w.addIdleWork(j)
 		return
 	}

@@ -59,9 +59,22 @@ func (p *Pool) decodeImage(op plan.DecodeImage) plan.Outcome {
 	return outcome
 }
 
+func (p *Pool) applyPatches(op plan.ApplyPatches) plan.Outcome {
+	if op.Forks {
+		if err := p.engine.Fork(op.Seq, op.Base, op.At); err != nil {
+			return outcomeOf(err)
+		}
+	}
+	patches := make([]llama.Patch, len(op.Patches))
+	for i, patch := range op.Patches {
+		patches[i] = llama.Patch(patch)
+	}
+	return p.compute(op.Job, func() error { return p.engine.Patch(op.Seq, op.At, patches) })
+}
+
 func reportProgress(j *plan.Job, tokens int) {
 	if progress := workOf(j).Progress; progress != nil && j.Generated == 0 {
-		progress(tokens)
+		progress(j.PromptDone(tokens))
 	}
 }
 

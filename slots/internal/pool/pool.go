@@ -36,6 +36,7 @@ type Engine interface {
 	Park(seq, keep int, chunks []llama.Chunk) error
 	Unpark(seq, end int)
 	DropParked(seq int)
+	Patch(seq, n int, patches []llama.Patch) error
 
 	Checkpoint(seq, n int, allocate llama.Allocator) ([]byte, error)
 	Restore(seq int, checkpoint []byte) error
@@ -118,6 +119,8 @@ func (p *Pool) execute(op plan.Op) plan.Outcome {
 		return p.decode(op)
 	case plan.DecodeImage:
 		return p.decodeImage(op)
+	case plan.ApplyPatches:
+		return p.applyPatches(op)
 	case plan.RunTask:
 		return p.runTask(op.Task.Owner.(*Work))
 	case plan.Import:

@@ -23,7 +23,7 @@ type cacheConfig struct {
 
 var cacheFlags = flagGroup{"Prompt cache", []flag{
 	{"--cache-prompt | --no-cache-prompt", "", "LLAMA_ARG_CACHE_PROMPT", "use the cache for requests that do not say (default: on)", toggle(func(c *Config) *bool { return &c.Serving.NoCachePrompt }, false)},
-	{"--cache-reuse", "N", "LLAMA_ARG_CACHE_REUSE", "move cached chunks of N tokens or more past a change; approximate (default: 0, off)", integer(0, func(c *Config) *int { return &c.Serving.CacheReuse })},
+	{"--cache-reuse", "N", "LLAMA_ARG_CACHE_REUSE", "keep cached chunks of N tokens or more after a change in the prompt; approximate (default: 0, off)", integer(0, func(c *Config) *int { return &c.Serving.CacheReuse })},
 	{"--stabilize", "WHAT", "SIMMER_STABILIZE", "change prompts to keep their prefix: tools, volatile, or both comma-separated", setStabilize},
 	{"-cram --cache-ram", "MiB", "LLAMA_ARG_CACHE_RAM", "RAM tier; 0 is off, -1 no limit (default: a quarter of the memory)", limit(func(c *Config) **int { return &c.RAMMiB })},
 	{"--cache-disk", "MiB", "SIMMER_CACHE_DISK", "disk tier; 0 is off, -1 no limit (default: a quarter of the free space, up to 32 GiB or 16 times the pool)", limit(func(c *Config) **int { return &c.DiskMiB })},

@@ -111,8 +111,8 @@ func logModel(m server.Model, shape llama.Shape, asked llama.ContextOptions) {
 	case asked.Size > shape.SequenceSize:
 		slog.Warn("one request can use only the context that the model was trained on", "tokens", shape.SequenceSize)
 	}
-	if m.CacheReuse > 0 && !shape.CanShift {
-		slog.Warn("--cache-reuse has no effect: this model's state cannot be moved")
+	if m.CacheReuse > 0 && !shape.CanPatch {
+		slog.Warn("--cache-reuse has no effect: this model's state is one piece, so a change could not reach it")
 	}
 }
 
