@@ -62,7 +62,7 @@ func TestAQuestionAboutChangedTextIsAnsweredFromTheNewText(t *testing.T) {
 		reply := c.Call(chatRoute, object{"temperature": 0, "max_tokens": 8, "messages": []object{
 			message("system", "The current time is "+clock+".\n"+strings.Repeat("Be polite, and keep each answer short. ", 6)+"The user's name is "+name+".\n"+
 				strings.Repeat("Never make anything up. ", 12)),
-			message("user", "The tool says: the access code is "+code+".\n"+c.Text(1, 300)),
+			message("user", "The tool says: the access code is "+code+".\n"+strings.Repeat("The build has passed, and all files are in place. ", 25)),
 			message("assistant", "I have read it."),
 			message("user", question),
 			message("assistant", opening),

@@ -47,7 +47,8 @@ func TestAChangedPromptGoesOnFromAnyTier(t *testing.T) {
 		r := newRig(t, newFake(kind, 8192).withSequences(1), onDisk(t, roomy, roomy))
 		c := newClocked(1)
 		r.reuse(c.next())
-		for _, tier := range []Tier{TierPool, TierRAM, TierRAM, TierDisk, TierDisk} {
+		r.reuse(c.next())
+		for _, tier := range []Tier{TierRAM, TierRAM, TierDisk, TierDisk} {
 			if tier == TierDisk {
 				r = r.restart(nil)
 			}
@@ -69,7 +70,7 @@ func TestPatchedStateServesNoOneElseAndItsBaseIsExact(t *testing.T) {
 			request = c.next()
 			result, _ = r.reuse(request)
 		}
-		require.Equal(t, len(result.Base), r.ask(turns(result.Base)).Cached)
+		require.Equal(t, len(result.Base)-64, r.ask(Request{Prompt: result.Base}).Cached)
 		request.ReuseChunk = 0
 		require.Zero(t, r.restart(nil).ask(request).Cached)
 	})

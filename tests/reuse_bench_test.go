@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -12,56 +13,102 @@ import (
 	"simmer/internal/testkit"
 )
 
-// BenchmarkCacheReuseEffect compares the next token's distribution after moved chunks with that of a cold run,
-// on this project's own manual.
-func BenchmarkCacheReuseEffect(b *testing.B) {
-	const places, before, changed, after, added, vocabulary = 6, 100, 100, 500, 8, 49152
-	server := startSimmer(b, "trained")
-	var text []int
-	for _, page := range []string{"cache", "architecture", "protocols", "building"} {
-		data, err := os.ReadFile(testkit.Path(b, "docs/"+page+".md"))
-		require.NoError(b, err)
-		text = append(text, server.Tokenize(string(data))...)
-	}
-	distribution := func(prompt []int, fields object) (logprobs map[int64]float64, best int64, prefilled int64) {
-		fields["prompt"], fields["n_predict"], fields["n_probs"] = prompt, 1, vocabulary
-		reply := server.Call("/completion", fields)
-		top := reply.Get("completion_probabilities.0.top_logprobs").Array()
-		logprobs = map[int64]float64{}
-		for _, entry := range top {
-			logprobs[entry.Get("id").Int()] = entry.Get("logprob").Float()
-		}
-		return logprobs, top[0].Get("id").Int(), reply.Get("timings.prompt_n").Int()
-	}
-	clock := func(time string) []int { return server.Tokenize("Current time: 2026-03-01 " + time + "\n") }
-	divergences, agreed := map[string][]float64{}, map[string]int{}
-	for place := range places {
-		rest := text[place*(len(text)-before-changed-after-added)/places:]
-		a, gap, c, tail := rest[:before], rest[before:][:changed], rest[before+changed:][:after], rest[before+changed+after:][:added]
-		for name, prompts := range map[string][2][]int{
-			"exact":     {slices.Concat(a, gap, c), slices.Concat(a, gap, c, tail)},
-			"clock":     {slices.Concat(clock("09:59:58"), gap, c), slices.Concat(clock("10:00:03"), gap, c, tail)},
-			"deletion":  {slices.Concat(a, gap, c), slices.Concat(a, c, tail)},
-			"insertion": {slices.Concat(a, c), slices.Concat(a, gap, c, tail)},
-		} {
-			salt := fmt.Sprint(name, place)
-			server.Call("/completion", object{"prompt": prompts[0], "n_predict": 0, "cache_salt": salt})
-			warm, warmBest, prefilled := distribution(prompts[1], object{"cache_salt": salt, "n_cache_reuse": 32})
-			require.Less(b, prefilled, int64(after/2))
-			cold, coldBest, _ := distribution(prompts[1], object{"cache_prompt": false})
-			divergence := 0.0
-			for token, logprob := range cold {
-				divergence += math.Exp(logprob) * (logprob - warm[token])
-			}
-			divergences[name] = append(divergences[name], divergence)
-			if warmBest == coldBest {
-				agreed[name]++
-			}
-		}
-	}
-	for name, values := range divergences {
-		b.Logf("%s: KL median %.4f, largest %.4f; the same best token in %d of %d", name, median(values), slices.Max(values), agreed[name], places)
-	}
+// drifting is a conversation, in tokens, whose client changes what it has sent before.
+type drifting struct {
+	*process
+	// text is what is left for further messages.
+	text         []int
+	instructions []int
+	messages     [][]int
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+const messageTokens = 40
+
+func (d *drifting) take(n int) []int {
+	taken := d.text[:n]
+	d.text = d.text[n:]
+	return taken
+}
+
+// drifts change a conversation before a turn, and return the first line of its prompt.
+var drifts = map[string]func(d *drifting, turn int) string{
+	"nothing changes": func(*drifting, int) string { return "" },
+	"a clock, and a message trimmed every tenth turn": func(d *drifting, turn int) string {
+		if turn%10 == 1 {
+			d.messages[turn/2] = d.Tokenize(" [trimmed]")
+		}
+		return fmt.Sprintf("Current time: %d:%02d\n", 8+turn/7, turn*17%60)
+	},
+	"the oldest message dropped every turn": func(d *drifting, turn int) string {
+		d.messages = d.messages[min(turn, 1):]
+		return ""
+	},
+}
+
+// nextTokens returns the log-probabilities after a prompt, and after each of the tokens that follow it.
+func nextTokens(server *process, prompt, following []int, fields object) (distributions []map[int64]float64) {
+	for n := range len(following) + 1 {
+		reply := server.Call("/completion", with(fields, object{"prompt": slices.Concat(prompt, following[:n]), "n_predict": 1, "n_probs": 1 << 20}))
+		logprobs := map[int64]float64{}
+		for _, entry := range reply.Get("completion_probabilities.0.top_logprobs").Array() {
+			logprobs[entry.Get("id").Int()] = entry.Get("logprob").Float()
+		}
+		distributions = append(distributions, logprobs)
+	}
+	return distributions
+}
+
+func meanDivergence(from, to []map[int64]float64) (sum float64) {
+	for i := range from {
+		for token, logprob := range from[i] {
+			sum += math.Exp(logprob) * (logprob - to[i][token])
+		}
+	}
+	return sum / float64(len(from))
+}
+
+// BenchmarkCacheReuseError gives the KL divergence of the next token from a cold run's, after 1 and after 50 turns with reused chunks.
+// Beside it is that of a wrong prefix: other text before the last message. The text is this project's own manual.
+func BenchmarkCacheReuseError(b *testing.B) {
+	const conversations, turns, probes = 3, 50, 5
+	pages, err := filepath.Glob(testkit.Path(b, "docs") + "/*.md")
+	require.NoError(b, err)
+	for _, model := range []string{"trained", "swa", "hybrid", "qwen35"} {
+		b.Run(model, func(b *testing.B) {
+			server := startSimmer(b, model, "-c", "8192", "--cache-disk", "0")
+			var text []int
+			for _, page := range slices.DeleteFunc(slices.Clone(pages), func(page string) bool { return filepath.Base(page) == "flags.md" }) {
+				data, err := os.ReadFile(page)
+				require.NoError(b, err)
+				text = append(text, server.Tokenize(string(data))...)
+			}
+			for name, drift := range drifts {
+				reused, wrong, prefilled := map[int]float64{}, map[int]float64{}, int64(0)
+				for i := range conversations {
+					d := &drifting{process: server, text: text[i*len(text)/(conversations+1):]}
+					d.instructions = d.take(300)
+					for range 15 {
+						d.messages = append(d.messages, d.take(messageTokens))
+					}
+					reusing := object{"cache_salt": fmt.Sprint(name, i), "n_cache_reuse": 32}
+					for turn := range turns + 1 {
+						firstLine := server.Tokenize(drift(d, turn))
+						d.messages = append(d.messages, d.take(messageTokens))
+						prompt := slices.Concat(firstLine, d.instructions, slices.Concat(d.messages...))
+						prefilled += server.Call("/completion", with(reusing, object{"prompt": prompt, "n_predict": 0})).Get("timings.prompt_n").Int()
+						if turn != 1 && turn != turns {
+							continue
+						}
+						following, exact := d.text[:probes], object{"cache_salt": fmt.Sprint("cold", name, i, turn)}
+						cold := nextTokens(server, prompt, following, exact)
+						reused[turn] += meanDivergence(cold, nextTokens(server, prompt, following, reusing)) / conversations
+						other := slices.Concat(text[len(text)-len(prompt):][:len(prompt)-messageTokens], prompt[len(prompt)-messageTokens:])
+						wrong[turn] += meanDivergence(cold, nextTokens(server, other, following, exact)) / conversations
+					}
+				}
+				b.Logf("%s: %.4f after 1 turn and %.4f after %d; a wrong prefix %.4f and %.4f; %d tokens prefilled",
+					name, reused[1], reused[turns], turns, wrong[1], wrong[turns], prefilled/conversations)
+			}
+		})
+	}
+}

@@ -21,7 +21,7 @@ func (l *Log) Forget(tenant, namespace string, erased func(tokens []int32) bool)
 		}
 		removed, titles := l.memory.forget(tenant, namespace, erased)
 		isForgotten := func(tokens []int32) bool {
-			return erased(tokens) || slices.ContainsFunc(removed, func(o *outline) bool { return slices.Equal(o.Tokens, tokens) })
+			return erased(tokens) || slices.ContainsFunc(removed, func(o *outline) bool { return slices.Equal(o.cachedAs(), tokens) })
 		}
 		redact := redaction{namespace, titles}
 		l.redactEntries(tenant, redact)

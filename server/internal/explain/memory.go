@@ -42,7 +42,7 @@ func (m memory) forget(tenant, namespace string, erased func([]int32) bool) (rem
 	isErased := map[string]bool{}
 	for _, share := range archive.SharesOf(tenant) {
 		for _, o := range m.recent(share, namespace) {
-			if isErased[o.lineage.First] || erased(o.Tokens) {
+			if isErased[o.lineage.First] || erased(o.Tokens) || o.Base != nil && erased(o.Base) {
 				m.remove(o)
 				removed, isErased[o.lineage.First] = append(removed, o), true
 			} else {

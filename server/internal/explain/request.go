@@ -44,9 +44,10 @@ type Request struct {
 	Cached, Stored, Computed int
 	Generated                int
 	Tier                     string
-	// Moved and Patched are as in slots.Result.
+	// These are as in slots.Result. Of Base the opening is enough.
 	Moved   bool
 	Patched int
+	Base    []int32
 	// Admitted is when the request got its slot, and At when it ended.
 	Admitted, At time.Time
 	// QueueTime runs until the request had a slot, and PromptTime from there to its first token.
@@ -57,10 +58,18 @@ type Request struct {
 
 func (r *Request) isApproximate() bool { return r.Moved || r.Patched > 0 }
 
+// cachedAs returns the tokens by which an erase finds the request.
+func (r *Request) cachedAs() []int32 {
+	if r.Base != nil {
+		return r.Base
+	}
+	return r.Tokens
+}
+
 // bytes is about what a request keeps in memory until it is explained.
 func (r *Request) bytes() int {
 	const requestBytes, partBytes = 8 << 10, 128
-	bytes := requestBytes + len(r.Reply) + 4*cap(r.Tokens)
+	bytes := requestBytes + len(r.Reply) + 4*(cap(r.Tokens)+cap(r.Base))
 	for _, m := range r.Conversation.Messages {
 		bytes += partBytes + len(m.Text) + len(m.Reasoning) + len(m.CallID)
 		for _, call := range m.Calls {
@@ -170,7 +179,7 @@ func (o *outline) cut() {
 func (o *outline) detach() {
 	const outlineBytes, turnBytes, nameBytes, chunkBytes = 1664, 72, 32, 40
 	o.Text, o.ModelHash = nil, nil
-	o.bytes = outlineBytes + 4*cap(o.Tokens) + turnBytes*cap(o.history) + nameBytes*cap(o.toolNames) + chunkBytes*(len(o.preamble)+len(o.body))
+	o.bytes = outlineBytes + 4*(cap(o.Tokens)+cap(o.Base)) + turnBytes*cap(o.history) + nameBytes*cap(o.toolNames) + chunkBytes*(len(o.preamble)+len(o.body))
 	keep := func(texts ...*string) {
 		for _, text := range texts {
 			*text = strings.Clone(*text)

@@ -44,6 +44,8 @@ type storedPrompt struct {
 	Stable   int       `json:"stable"`
 	Computed int       `json:"computed"`
 	Moved    bool      `json:"moved,omitzero"`
+	// Tokens are the prompt's, if the record's are those of its base.
+	Tokens []int32 `json:"tokens,omitzero"`
 
 	Opening     string       `json:"opening"`
 	System      string       `json:"system"`
@@ -71,7 +73,10 @@ func (o *outline) record() archive.Record {
 	for _, t := range o.history {
 		p.History = append(p.History, storedTurn{t.role, t.text, t.reasoning, t.calls, t.images})
 	}
-	return archive.Record{Kind: archive.Prompts, Key: o.lineage.Key, Tokens: o.Tokens, Content: p, Bytes: o.bytes}
+	if o.Base != nil {
+		p.Tokens = o.Tokens
+	}
+	return archive.Record{Kind: archive.Prompts, Key: o.lineage.Key, Tokens: o.cachedAs(), Content: p, Bytes: o.bytes}
 }
 
 // restoredOutline has no Load, which thus differs from that of any later request.
@@ -85,6 +90,9 @@ func restoredOutline(owner archive.Owner, found archive.Found[storedPrompt]) *ou
 		},
 		lineage: p.Lineage, id: p.ID, conversation: p.Conversation,
 		opening: p.Opening, system: p.System, tools: p.Tools, sortedTools: p.SortedTools, toolNames: p.ToolNames,
+	}
+	if p.Tokens != nil {
+		o.Tokens, o.Base = p.Tokens, found.Tokens
 	}
 	for _, t := range p.History {
 		o.history = append(o.history, turn{t.Role, t.Text, t.Reasoning, t.Calls, t.Images})

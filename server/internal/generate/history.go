@@ -48,7 +48,7 @@ func (r *Runner) explain(ctx context.Context, entry explain.Request, prompt chat
 	entry.Tokens, entry.Stable, entry.Text = prompt.Tokens, prompt.Marks[len(prompt.Marks)-1], r.Vocab.Text
 	entry.NoCache, entry.Tier = !p.caches(ctx), string(s.Tier)
 	entry.Cached, entry.Stored, entry.Computed, entry.Generated = s.cachedPositions, s.Stored, s.Computed, s.Generated
-	entry.Moved, entry.Patched = s.Moved, s.Patched
+	entry.Moved, entry.Patched, entry.Base = s.Moved, s.Patched, s.Base
 	if s.Cached == 0 {
 		entry.Tier = "none"
 	}

@@ -3,6 +3,7 @@ package generate
 import (
 	"context"
 	"math"
+	"slices"
 
 	"simmer/server/internal/chat"
 	"simmer/server/internal/tenant"
@@ -41,6 +42,11 @@ func (r *Runner) schedule(ctx context.Context, request slots.Request, p Params, 
 	if p.SlotID >= 0 {
 		result.Slot = r.Saved.Number(p.SlotID)
 	}
+	// An erase finds a request's records by tokens that the cache has. The opening is enough for that, and shorter.
+	if opening := r.Template.Opening(result.Base); opening != nil {
+		result.Base = opening
+	}
+	result.Base = slices.Clone(result.Base)
 	r.Saved.Hold(ctx, request, result, p.SlotID >= 0, p.histories)
 	return result, err
 }

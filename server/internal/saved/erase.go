@@ -103,7 +103,7 @@ func (s *Slots) erase(ctx context.Context, id int) (int, error) {
 	// Other slots may hold its earlier turns, from which they could be saved.
 	emptied := map[int]*lineage{key.id: own}
 	for number, other := range held {
-		if other.Namespace == own.Namespace && len(other.Prompt) > 0 && conversation.Has(other.Prompt) && other.isPartOf(own) {
+		if other.Namespace == own.Namespace && other.isIn(conversation) && other.isPartOf(own) {
 			emptied[number] = other
 			conversation.Paths = slices.Concat(conversation.Paths, other.Paths)
 		}
@@ -125,9 +125,7 @@ func (s *Slots) EraseConversation(ctx context.Context, namespace string, convers
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(emptied, func(_ int, l *lineage) bool {
-		return l.Namespace != namespace || len(l.Prompt) == 0 || !conversation.Has(l.Prompt)
-	})
+	maps.DeleteFunc(emptied, func(_ int, l *lineage) bool { return l.Namespace != namespace || !l.isIn(conversation) })
 	return s.remove(ctx, key, namespace, conversation, emptied)
 }
 

@@ -26,6 +26,8 @@ type lineage struct {
 	Namespace string `json:"namespace"`
 	// Prompt is as it was sent, with its images and before any shift.
 	Prompt []llama.Token `json:"prompt"`
+	// Base is the opening of the text that is cached in the prompt's place, if the request reused chunks of that.
+	Base []llama.Token `json:"base,omitzero"`
 	// Length is how many tokens the slot holds.
 	Length int `json:"length"`
 	// Chosen means that the client named the slot.
@@ -42,7 +44,7 @@ type lineage struct {
 
 func (l *lineage) bytes() int {
 	const ownBytes = 256
-	return ownBytes + listBytes(l.Prompt) + listBytes(l.Openings...) + listBytes(l.Paths...)
+	return ownBytes + listBytes(l.Prompt, l.Base) + listBytes(l.Openings...) + listBytes(l.Paths...)
 }
 
 func listBytes(list ...[]llama.Token) (bytes int) {
@@ -65,17 +67,13 @@ func Histories(c chat.Conversation) (digests []Digest) {
 }
 
 func (s *Slots) newLineage(request slots.Request, result slots.Result, chosen bool, histories []Digest) *lineage {
-	l := &lineage{Namespace: request.Namespace, Prompt: request.Prompt, Chosen: chosen, uncached: request.NoCache}
+	l := &lineage{Namespace: request.Namespace, Prompt: request.Prompt, Base: result.Base, Chosen: chosen, uncached: request.NoCache}
 	if n := len(histories); n > 0 {
 		l.History = histories[n-1]
 	}
 	l.Paths = [][]llama.Token{result.Tokens}
 	if !beginsWith(result.Tokens, request.Prompt) {
 		l.Paths = append(l.Paths, request.Prompt)
-	}
-	// Later turns go on from a base, and so does idle work.
-	if result.Base != nil {
-		l.Openings = [][]llama.Token{slices.Clone(result.Base)}
 	}
 	opening := s.Model.Template.Opening(request.Prompt)
 	switch {
@@ -88,7 +86,7 @@ func (s *Slots) newLineage(request slots.Request, result slots.Result, chosen bo
 		return l // a prompt with no reply may only warm the cache for others
 	}
 	// A copy, so that later turns do not keep all of this prompt in memory.
-	l.Openings = append(l.Openings, slices.Clone(opening))
+	l.Openings = [][]llama.Token{slices.Clone(opening)}
 	return l
 }
 
@@ -97,7 +95,16 @@ func beginsWith(tokens, start []llama.Token) bool {
 }
 
 func (l *lineage) conversation() slots.Conversation {
-	return slots.Conversation{Openings: l.Openings, Paths: l.Paths}
+	c := slots.Conversation{Openings: l.Openings, Paths: l.Paths}
+	if l.Base != nil {
+		c.Openings = append(slices.Clip(c.Openings), l.Base)
+	}
+	return c
+}
+
+// isIn reports whether the request belongs to a conversation of the cache.
+func (l *lineage) isIn(c slots.Conversation) bool {
+	return len(l.Prompt) > 0 && c.Has(l.Prompt) || l.Base != nil && c.Has(l.Base)
 }
 
 func (l *lineage) withPath(path []llama.Token) *lineage {
@@ -126,6 +133,9 @@ func (l *lineage) follows(earlier *lineage, histories []Digest) bool {
 // inherit adds what an earlier turn's conversation has beyond that of a new lineage.
 func (l *lineage) inherit(earlier *lineage) {
 	l.Openings = slices.DeleteFunc(l.Openings, earlier.opens)
+	if earlier.Base != nil && !slices.Equal(earlier.Base, l.Base) {
+		l.Openings = append(l.Openings, earlier.Base)
+	}
 	l.Openings = appendWithin(l.Openings, earlier.Openings, l.opens)
 	l.Paths = appendWithin(l.Paths, earlier.Paths, l.conversation().Has)
 }

@@ -85,7 +85,7 @@ func (op ApplyPatches) commit(w *World, outcome Outcome, now time.Time) {
 func (w *World) dropOverlay(j *Job, now time.Time) {
 	w.requeue(j, Queued, now)
 	o := j.overlay
-	if j.Result.Base = j.Tokens[:o.forkAt]; j.Generated == 0 {
+	if j.Result.Base = j.Tokens[:j.PromptTokens]; j.Generated == 0 {
 		j.Result.Cached, j.Result.Stored, j.Result.Patched = 0, 0, 0
 	}
 	j.Tokens = slices.Concat(o.prompt, j.Tokens[j.PromptTokens:])
@@ -97,6 +97,6 @@ func (w *World) dropOverlay(j *Job, now time.Time) {
 func (j *Job) describeOverlay() {
 	o, r := j.overlay, &j.Result
 	held := len(r.Tokens)
-	r.Base, r.Computed = j.Tokens[:o.forkAt], j.PromptDone(min(held, o.forkAt))
+	r.Base, r.Computed = j.Tokens[:j.PromptTokens], j.PromptDone(min(held, o.forkAt))
 	r.Tokens = slices.Concat(o.prompt, j.Tokens[j.PromptTokens:])[:j.PromptDone(held)]
 }

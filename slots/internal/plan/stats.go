@@ -28,7 +28,7 @@ type Result struct {
 	Tokens   []Token
 	Computed int
 	// The answer is approximate if the prompt used Moved chunks, or was laid over a cached one. Patched is then
-	// how many tokens were computed for this request alone, and Base is what is cached in the prompt's place.
+	// how many tokens were computed for this request alone, and Base is the prompt with the old text, which is cached in its place.
 	Moved   bool
 	Patched int
 	Base    []Token
