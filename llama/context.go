@@ -102,6 +102,7 @@ func (s Span) size() int { return len(s.Tokens) + len(s.Draft) }
 
 // Decode appends the spans, at most BatchSize tokens in all, to their sequences.
 // After an error other than ErrNoRoom, those sequences must be cleared.
+// It cannot be cancelled, since aborting a decode corrupts the other sequences of a hybrid model.
 func (c *Context) Decode(spans []Span) error {
 	total, drafts := 0, 0
 	for _, span := range spans {

@@ -134,6 +134,9 @@ func TestFitLeavesRoomForTheProjector(t *testing.T) {
 	require.Equal(t, beside, fittedSize(t, path, ModelOptions{}, FitOptions{RAM: limits.RAM - bytes}))
 }
 
+// Without a GPU, an engine that has Vulkan can run this on Mesa's software device:
+//
+//	VK_DRIVER_FILES=/usr/share/vulkan/icd.d/lvp_icd.x86_64.json GGML_VK_VISIBLE_DEVICES=0 go test -run OffAGPU ./llama
 func TestFitMovesLayersOffAGPU(t *testing.T) {
 	gpus := ModelOptions{}.gpus()
 	if len(gpus) == 0 {

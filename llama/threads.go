@@ -11,6 +11,7 @@ import (
 )
 
 // Workers says how a team of threads is scheduled. The zero value leaves that to the system.
+// Under OpenMP, a team of one thread is neither pinned nor given a priority.
 type Workers struct {
 	// CPUs are those that the team may run on. With Strict, each thread keeps to one of them.
 	CPUs   []int

@@ -99,6 +99,7 @@ func (f *Folder) writeFile(entry Entry, state []byte) error {
 	if err != nil {
 		return err
 	}
+	// The file is not synced: a power cut can cost the latest items, and their checksums make that a miss.
 	if err = errors.Join(writeRecord(file, entry, state), file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
 	}

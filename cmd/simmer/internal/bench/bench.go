@@ -1,4 +1,15 @@
 // Package bench measures OpenAI-compatible servers on the traffic of agents, from the client's side.
+//
+// What keeps a comparison fair:
+//   - Runs alternate, and the targets take turns to go first.
+//   - No run helps another: each has new text, and a started target has a new process and the machine to itself.
+//   - Started targets get the same bytes. The answers in a history are scripted, so no server gains from having generated
+//     them. Only team sends a server's own replies back, as an agent does.
+//   - Replies are sampled at a high temperature and have a fixed length, so drafts do not flatter decoding. Only greedy
+//     and rewrite are greedy.
+//   - Simmer gets up to a second between requests for its background work, as it does while an agent runs a tool. In team
+//     and traces every server gets the same pauses, and no more.
+//   - A restart is a plain one, with no slot saved or restored. The clock starts when /health answers.
 package bench
 
 import (

@@ -24,8 +24,7 @@ const usage = `Usage:
   simmer bench MODEL.gguf llama-server  compare: a program is started on the same model and flags
   simmer bench TARGET TARGET...         compare any of these in alternating runs; "simmer" is this program
 
-  --workloads LIST  all, or some of: prefill, history, decode, streams, greedy, idle, questions, agents, team,
-                    conversations, edits, compaction, restart, rewrite, turns, timestamp, traces.
+  --workloads LIST  all, or some of the workloads below, comma-separated.
                     NAME:X multiplies the sizes of one by X. NAME=N or NAME=N:X has N clients, as in team=16.
                     (default: ` + defaultWorkloads + `)
   --replay FILE     send the request bodies in a JSON or JSON Lines file; - is standard input
@@ -36,7 +35,40 @@ const usage = `Usage:
   --chart FILE      write an SVG chart of the wait for each turn
 
 Other flags, such as -c, -ngl and -hf, go to every server that is started. Flags for one target go in quotes
-with it: 'llama-server --spec-type ngram-mod'.
+with it: 'llama-server --spec-type ngram-mod'. A started server keeps its disk cache under $TMPDIR.
+
+A replay streams each reply, cuts it to 32 tokens, and puts a new number before the prompt so that no earlier run
+serves it. Traces are in the format of callanjfox/kv-cache-tester, and get made-up text with the same prefixes.
+
+Workloads (one that does not fit a server's context is skipped):
+  prefill        one cold prompt
+  history        a cold conversation of 22 messages, and then an edit in its middle
+  decode         one stream
+  streams        N streams at once, on unrelated prompts
+  greedy         N greedy streams at once, which shows what a draft head gains
+  idle           one stream, before and after other conversations are cached
+  questions      several questions on one system prompt
+  agents         N sub-agents that start at once on a cold system prompt
+  team           N agents that take turns at their own pace; team=1 measures a warm turn
+  conversations  ten conversations in rotation
+  edits          edits of earlier questions, each followed by a return to the original (the trunk)
+  compaction     a conversation that gives way to its summary
+  restart        a question after the server was stopped and started; not for a URL
+  rewrite        writing a file again with one change
+  turns          a session of 100 turns, whose last prompt has 261,500 tokens at scale 1
+  timestamp      the same, with the time on the first line
+  traces         the sessions of --traces, dealt out to N agents
+
+Figures (a dash means that the server does not report the counts):
+  First token           from sending a request to its first text, reasoning or call
+  Prefill               prompt tokens that were not cached, over that wait
+  Decode                tokens after the first, over their time; for streams at once, of all together
+  Hit rate              cached tokens over all prompt tokens
+  Prefilled over least  the least is each prompt less its longest common prefix with an earlier one
+  A over B              how many times faster the first target is: the median of the repeats, and their range
+  Noise                 B's best run over its worst, less 1
+
+The exit status is 1 if a workload failed, or none ran.
 `
 
 // ownFlags are bench's own. Each takes a value.

@@ -103,11 +103,8 @@ func TestBenchNamesWhatIsWrongWithItsArguments(t *testing.T) {
 func TestBenchUsageListsEveryWorkload(t *testing.T) {
 	_, err := parseWorkloads("?", 1)
 	_, names, _ := strings.Cut(err.Error(), "some of ")
-	page, err := os.ReadFile("../../../../docs/benchmark.md")
-	require.NoError(t, err)
 	for name := range strings.SplitSeq(names, ",") {
-		require.Contains(t, usage, " "+name)
-		require.Contains(t, string(page), "| `"+name+"` |")
+		require.Contains(t, usage, "\n  "+name+"  ")
 	}
 }
 

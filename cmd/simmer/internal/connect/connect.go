@@ -14,6 +14,13 @@ import (
 
 const usage = "usage: simmer connect pi|opencode|codex|claude [URL] [--write] [--model NAME] [--host HOST] [--port PORT] [--api-key KEY | --api-key-file FILE]"
 
+const help = usage + `
+
+Prints the client's configuration. --write merges it into the client's own file, and keeps a backup.
+
+The file is found as the client finds it: by PI_CODING_AGENT_DIR; OPENCODE_CONFIG_DIR, OPENCODE_CONFIG or
+XDG_CONFIG_HOME; CODEX_HOME; or CLAUDE_CONFIG_DIR. If a key is written, other users lose their access to the file.`
+
 // usedFlags are the flags of serving that say how to reach a server, and which of its models to use.
 var usedFlags = []string{"--model", "--host", "--port", "--api-key", "--api-key-file"}
 
@@ -34,7 +41,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, out, no
 	case err != nil:
 		return err
 	case c.Help:
-		_, err := fmt.Fprintln(out, usage+"\n\nPrints the client's configuration. --write merges it into the client's own file, and keeps a backup.")
+		_, err := fmt.Fprintln(out, help)
 		return err
 	case len(line.words) == 0 || len(line.words) > 2:
 		return errors.New(usage)

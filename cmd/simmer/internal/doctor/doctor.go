@@ -24,6 +24,11 @@ const usage = `Usage:
 
 It takes those of the server's flags that bear on what it examines: --api-key for a server, and for the others
 such as -hf, --chat-template-file, --chat-template-kwargs and, for requests, --stabilize.
+
+A file has its requests oldest first, in any of the protocols. A log's record may keep one under body, request,
+params or request_body. previous_response_id cannot be followed there, and no replies are generated or cached.
+
+The exit status is 0 if the analysis ran, whatever it found.
 `
 
 // Run is simmer doctor.
