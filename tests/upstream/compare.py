@@ -1,6 +1,6 @@
 """Run llama-server's own test suite on llama-server and on Simmer, and judge the tests that fail only on Simmer.
 
-Each of those must be in differences.toml, under a subject of docs/differences.md, and no other test may be.
+Each of those must be in differences.toml, under a difference that says what each server does, and no other test may be.
 `make test-upstream` runs this with the engine's variables. The logs are in bin/upstream, beside llama-server's
 outcomes, which are kept until the engine, the models or the plugin change.
 """
@@ -81,9 +81,8 @@ def reference_outcomes(server: Path, source: Path) -> Outcomes:
 def judge(reference: Outcomes, simmer: Outcomes, whole: bool) -> list[str]:
     """Return the faults. A test that Simmer skips has not passed, unless it is known to skip itself."""
     settings = tomllib.loads((HERE / "differences.toml").read_text())
-    differences: dict[str, list[str]] = settings["subjects"]
-    page = (ROOT / "docs/differences.md").read_text()
-    listed = {test for tests in differences.values() for test in tests}
+    differences = settings["difference"]
+    listed = {test for difference in differences for test in difference.get("tests", [])}
     judged = reference.keys() if whole else simmer.keys()
     failed = {test for test in judged if reference[test] == "passed" and simmer.get(test) != "passed"}
     failed -= {test for test in settings["may_skip"] if simmer.get(test) == "skipped"}
@@ -92,7 +91,9 @@ def judge(reference: Outcomes, simmer: Outcomes, whole: bool) -> list[str]:
     certain = sorted(listed - set(settings["depends_on_timing"]))
     faults += [f"listed, but passes on Simmer: {test}" for test in certain if simmer.get(test) == "passed"]
     faults += [f"listed, but not in the suite: {test}" for test in sorted(listed - reference.keys())]
-    faults += [f"no row in docs/differences.md: {row}" for row in differences if f"\n| {row} |" not in page]
+    for difference in differences:
+        missing = [key for key in ("subject", "simmer", "llama_server") if not difference.get(key)]
+        faults += [f"a difference has no {key}: {difference}" for key in missing]
     # Were the stand-ins unusable, all would fail on both servers, and nothing would differ.
     if list(reference.values()).count("passed") < len(reference) / 2:
         faults.append("most tests fail on llama-server, so the comparison says nothing")
