@@ -1,4 +1,32 @@
-# docs/building.md describes the targets.
+# Each target fetches and builds what it needs. The top of scripts/engine.sh has the engine's variables.
+#
+#   build               bin/simmer; the default target
+#   run                 serves a small model that can call tools, or MODEL=file.gguf; ARGS='--port 9000' adds flags
+#   install, dist       installs in DESTDIR and PREFIX, or packs an ARCHIVE for other machines
+#   test                the tests, with the long ones at a small size; TESTFLAGS=-v goes to go test
+#   test-full           test at full size, test-upstream and test-agents; run it before a release
+#   test-architectures  compares hits with cold runs on a tiny model of every architecture that the engine can write
+#   test-upstream       llama-server's own suite on both servers; ARGS='-k slot' runs a part
+#   test-agents         the four real agents, or AGENT=pi; needs Node.js 20, unshare, ip, 1.3 GB and SIMMER_TEMPLATES
+#   test-gpu, gpu-kit   runs scripts/test-gpu.sh, or packs it with its binaries; the kit needs nvcc but no card
+#   fuzz                each fuzz target for FUZZTIME; TARGET=Parser runs FuzzParser alone
+#   soak                the load and crash tests at full size
+#   bench               scripts/bench.sh with PARTS and ARGS, into bin/bench; without PARTS, the Go benchmarks too
+#   promises            records new flags, routes and format versions in testdata/promises
+#   lint, lint-deploy   every linter, or only those of the Dockerfiles, the Compose file and the workflow
+#   tools               the programs in scripts/tools.txt; needs micromamba
+#   engine, reference   the engine alone, or with its llama-server and its writer of test models
+#   models              the test models, in testdata/models; each script that writes one describes it
+#   pin                 moves to the engine in the newest llama-cpp-python, or in PACKAGE=VERSION
+#   clean               removes all of the above but the engine
+#
+# Tests skip if they lack Chromium, HAProxy, zsh, fish, systemd-analyze, Mesa's lavapipe, or one of these folders:
+#
+#   SIMMER_TEMPLATES    public models' chat templates
+#   SIMMER_TRACES       agents' sessions, as internal/trace reads them
+#   SIMMER_FAULTS       requests from public bug reports, as tests/faults_test.go reads them
+#
+# SIMMER_FULL=1 runs the long tests at full size, and SIMMER_FLEET=1 fails the fleet's test if it lacks its programs.
 
 export GOTOOLCHAIN := go1.27.3
 export CGO_ENABLED := 1

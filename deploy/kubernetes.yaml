@@ -1,4 +1,4 @@
-# Simmer replicas behind HAProxy, with one remote cache. docs/fleet.md explains it.
+# Simmer replicas behind HAProxy, with one remote cache. docs/team.md explains it.
 #
 #   kubectl create configmap simmer-haproxy --from-file deploy/haproxy.cfg
 #   kubectl create secret generic simmer --from-literal LLAMA_API_KEY=... \
@@ -6,6 +6,22 @@
 #   kubectl apply -f deploy/kubernetes.yaml
 #
 # First set the image, the model, the bucket and the sizes. Clients then use http://simmer:8080.
+# kubectl scale statefulset simmer --replicas N resizes the fleet, up to 64.
+#
+# An estimate for 1,000 agents, from assumptions and not from measurements:
+#
+#   The model       Llama 3.1 8B with f16 state, at 128 KiB a token. q8_0 nearly halves every size below.
+#   An agent        has 50,000 tokens, of which all share 15,000, so 4.6 GB are its own. Every 30 s it adds 1,000
+#                   tokens and gets a reply of 300. That makes 33 turns a second.
+#   A replica       prefills 10,000 tokens a second, generates 1,500, imports from RAM at 10 GB/s, and is 70% busy.
+#   A turn          takes 0.46 s to import, 0.13 s to prefill and 0.2 s to generate: 0.79 s.
+#   Replicas        33.3 x 0.79 / 0.7 = 38. If only the shared tokens were cached, it would take 177.
+#   --cache-ram     27 agents x 4.6 GB, and 2 GB that they share: 126 GB for each replica.
+#   Uploads         1,600 tokens a turn, as a reply is stored both as generated and as it comes back: 7 GB/s in all.
+#   The bucket      keeps all of that until it expires: 25 TB for each hour of work, which is the main cost.
+#   A lost replica  costs each of its agents 1.5 s of fetching at 25 Gbit/s, against 3.5 s of prefill.
+#
+# Without --cache-remote the number of replicas is the same, and a conversation that moves is prefilled once more.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

@@ -3,9 +3,29 @@
 #
 #     scripts/engine.sh scripts/bench.sh FOLDER [PART...] [flags of simmer bench]
 #
-# Run it from the root of the checkout. docs/benchmark.md lists the parts.
+# Run it from the root of the checkout. FOLDER gets a table and a JSON file for each part, and table.md with the main
+# figures. The flags can add a target, such as an older build. Without a PART, all run. "table" stands for the first six:
+#
+#     history    a cold prefill of 22 messages, and the first token after an edit among them
+#     warm       a warm turn's first token and decode
+#     team4      turns a minute of 4 agents, and the 95th percentile of their wait
+#     team16     the same for 16
+#     streams    16 unrelated streams, with and without their prefill
+#     restart    the first token after a restart
+#     edits      the first token after an edit, and on returning to the original conversation
+#     agents     sub-agents that start at once on a cold prompt
+#     cold       a cold prefill, and one stream's decode
+#     rewrite    writing a file again, beside llama-server with and without its n-gram drafts
+#     head       a draft head that is usually right, beside no drafts and llama-server's MTP drafts
+#     wronghead  a head that is never right, beside no drafts
+#     idle       what idle conversations in the pool cost a stream
+#     session    a session with a clock in its prompt, with and without --stabilize volatile, and its chart
+#
 # MODELS names the table's models in testdata/models, and SCALE, a whole number, multiplies its sizes and contexts.
-# PEER_FLAGS takes the place of --kv-unified for llama-server.
+# PEER_FLAGS takes the place of --kv-unified for llama-server. Try --no-kv-unified too: which is faster depends on the machine.
+#
+# A random-weight model writes words that are tokenized otherwise when they come back. So on such a model each reply of
+# a team is prefilled again, as it is under a template that drops reasoning.
 set -euo pipefail
 
 table=(history warm team4 team16 streams restart)

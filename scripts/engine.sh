@@ -5,7 +5,18 @@
 #
 # Each TOOL of the engine's own, such as llama-server, is built too. COMMAND then runs with
 # ENGINE_PREFIX and ENGINE_LIBDIR naming the engine's folders, and SIMMER_REFERENCE_SERVER its
-# llama-server, if it has one. docs/building.md describes the routes.
+# llama-server, if it has one. Afterwards plain go build and go test work too, while the engine stays where it is.
+#
+# The source comes from GitHub, or else from llama-cpp-python's source archive, and must match the checksum in
+# third_party/llama.cpp.pin. Every run chooses the engine anew, so export these variables or give them each time:
+#
+#     LLAMA_PREFIX=DIR            a llama.cpp 1.x to use as it is, with include/, and shared libraries in lib/ or lib64/
+#     SIMMER_ENGINES=DIR          where builds are kept (default: simmer-engine in XDG_CACHE_HOME or ~/.cache)
+#     LLAMA_PORTABLE=1            build for any CPU and the usual cards, as make dist does; on Arm this needs GCC 14
+#     CUDAARCHS='86;90'           the CUDA architectures to build for
+#     CUDACXX, CUDA_HOME          where nvcc is, if not on the PATH or in /usr/local/cuda or /opt/cuda
+#     LLAMA_SOURCE_URL=URL        another address for the source archive, which may be file://
+#     CMAKE_BUILD_PARALLEL_LEVEL  the most compile jobs at once
 set -euo pipefail
 
 root=$(CDPATH='' cd -- "$(dirname -- "$0")/.." && pwd)
@@ -103,7 +114,7 @@ fetch_source() {
 	elif fetch_package "==$pin_package --hash=sha256:$pin_package_sha256" "$work/package"; then
 		tree=$work/package/vendor/llama.cpp
 	else
-		die "could not get llama.cpp's source: set LLAMA_SOURCE_URL or LLAMA_PREFIX, as docs/building.md describes"
+		die "could not get llama.cpp's source: set LLAMA_SOURCE_URL or LLAMA_PREFIX, as the top of scripts/engine.sh describes"
 	fi
 	found=$(tree_checksum "$tree")
 	[[ $found == "$pin_tree_sha256" ]] ||

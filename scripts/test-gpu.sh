@@ -6,6 +6,10 @@
 # The flags go to `simmer bench`. MODEL names its model.
 # Then models of real shape go through the tests and the table of bench.sh, at SCALE. SHAPES=none leaves that out, and
 # SHAPES=rehearsal runs only that, on small models and without the need for a GPU.
+#
+# The logs and figures go to bin/gpu-results. The real shapes need Python with numpy, about 17 GB of disk and, at the
+# default SCALE of 8, a card of about 24 GB. The tests' tolerance is unproven at that size.
+# In the kit, SIMMER_REFERENCE_SERVER names a llama-server to compare with.
 set -euo pipefail
 model=${MODEL:+$(realpath "$MODEL")}
 cd -- "$(dirname -- "$0")/.."

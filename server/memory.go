@@ -2,7 +2,7 @@ package server
 
 import "github.com/prometheus/client_golang/prometheus"
 
-// memoryByStore returns the bytes that clients' input takes outside the cache. docs/limits.md has each store's bound.
+// memoryByStore returns the bytes that clients' input takes outside the cache.
 func (s *Server) memoryByStore() map[string]int {
 	bytes := map[string]int{
 		"requests": int(s.admission.budget.Held()), "responses": s.responses.Bytes(), "streams": s.streams.Bytes(),

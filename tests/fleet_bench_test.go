@@ -9,7 +9,7 @@ import (
 	"simmer/internal/testkit"
 )
 
-// BenchmarkRemoteTier gives the rates that docs/fleet.md sizes a fleet from.
+// BenchmarkRemoteTier gives the rates of fetching and of prefilling, which decide whether a remote store pays.
 func BenchmarkRemoteTier(b *testing.B) {
 	const tokens = 2048
 	s := startStore(b)

@@ -18,7 +18,7 @@ func BenchmarkCacheReuseEffect(b *testing.B) {
 	const places, before, changed, after, added, vocabulary = 6, 100, 100, 500, 8, 49152
 	server := startSimmer(b, "trained")
 	var text []int
-	for _, page := range []string{"cache", "architecture", "protocols", "building"} {
+	for _, page := range []string{"cache", "architecture", "api", "install"} {
 		data, err := os.ReadFile(testkit.Path(b, "docs/"+page+".md"))
 		require.NoError(b, err)
 		text = append(text, server.Tokenize(string(data))...)

@@ -1,4 +1,4 @@
-// Package slotfile reads and writes saved slots. docs/slots.md has the format.
+// Package slotfile reads and writes saved slots. docs/formats.md has the format.
 package slotfile
 
 import (

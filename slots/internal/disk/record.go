@@ -1,6 +1,6 @@
 // Package disk keeps cache items in a folder that several servers may share:
 // one self-describing file per item, and a SQLite index of them.
-// docs/cache.md specifies the format.
+// docs/formats.md specifies the format.
 package disk
 
 import (

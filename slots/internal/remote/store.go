@@ -1,5 +1,5 @@
 // Package remote keeps cache items in an S3-compatible store that many servers share: the disk
-// tier's records, and an index that finds them by a prompt's tokens. docs/fleet.md specifies the format.
+// tier's records, and an index that finds them by a prompt's tokens. docs/formats.md specifies the format.
 //
 // Nothing in the store is trusted. An item's name is derived from the tokens that it is wanted
 // for, and its record must bear that name and its checksum.

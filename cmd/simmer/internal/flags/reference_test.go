@@ -69,7 +69,7 @@ const flagReferenceIntroduction = `# Flags
 
 <!-- Generated from the flag table by "go generate ./cmd/simmer". -->
 
-Flags and variables are spelled as in llama-server. [Differences from llama-server](differences.md) lists where they act otherwise.
+Flags and variables are spelled as in llama-server. [Move from llama-server](llama-server.md) says where they act otherwise.
 
 - The command line wins over a variable. An empty variable counts as unset.
 - A switch's variable is ~on~, ~true~, ~1~ or ~enabled~, or ~off~, ~false~, ~0~ or ~disabled~. If the switch has a ~--no-~ form,

@@ -68,6 +68,6 @@ func logEngine() {
 	}
 	slog.Info("CPU features: " + strings.Join(engine.CPUFeatures, " "))
 	if unused := engine.UnusedCPUFeatures; len(unused) > 0 {
-		slog.Warn("this CPU has " + strings.Join(unused, ", ") + ", which the engine does not use: one built for this machine can be several times faster (docs/building.md)")
+		slog.Warn("this CPU has " + strings.Join(unused, ", ") + ", which the engine does not use: one built for this machine can be several times faster (docs/install.md)")
 	}
 }
