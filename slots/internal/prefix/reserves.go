@@ -7,6 +7,7 @@ const reserveLasts = 7 * 24 * time.Hour
 
 // Reserves keeps one owner's flood from emptying a tier of the others' state. Half of the tier is divided equally among
 // those who have state in it, and the rest goes by value alone. It serves the making of room for one item.
+// A conversation that is larger than its reserve may keep its first blocks and lose every checkpoint.
 type Reserves struct {
 	held       map[string]int64
 	bytesEach  int64
