@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -30,6 +31,8 @@ type chatProxy struct {
 	fields, last atomic.Pointer[object]
 	// models, if set, replaces the server's list.
 	models atomic.Pointer[string]
+	// stream, if set, is sent at once in place of the server's reply, which then never ends.
+	stream atomic.Pointer[string]
 }
 
 func newChatProxy(t *testing.T, c testkit.Client) *chatProxy {
@@ -40,6 +43,13 @@ func newChatProxy(t *testing.T, c testkit.Client) *chatProxy {
 	web := httptest.NewServer(http.StripPrefix("/simmer", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if models := p.models.Load(); models != nil && r.URL.Path == "/v1/models" {
 			_, _ = io.WriteString(w, *models)
+			return
+		}
+		if stream := p.stream.Load(); stream != nil && r.URL.Path == chatRoute {
+			_, _ = io.Copy(io.Discard, r.Body)
+			_, _ = io.WriteString(w, *stream)
+			_ = http.NewResponseController(w).Flush()
+			<-r.Context().Done()
 			return
 		}
 		var request object
@@ -57,6 +67,12 @@ func newChatProxy(t *testing.T, c testkit.Client) *chatProxy {
 }
 
 func (p *chatProxy) replyWith(text string) { p.fields.Store(&object{"grammar": script(text)}) }
+
+// replyWithoutEnd needs withEndlessReplies.
+func (p *chatProxy) replyWithoutEnd() { p.fields.Store(&object{"grammar": `root ::= "on and " root`}) }
+
+// withEndlessReplies keeps a full context from ending a reply before a slow browser has seen it run.
+func withEndlessReplies(s *setup) { s.ContextShift = true }
 
 const finishedReply = ".reply[aria-busy=false]"
 
@@ -83,9 +99,7 @@ func TestChatPageShowsRepliesAndTheirCacheHits(t *testing.T) {
 	tab.AwaitVisible(finishedReply, 2)
 	require.Len(t, (*proxy.last.Load())["messages"], 3)
 	logged := c.Call("/cache/requests", nil)
-	for len(logged.Array()) < 2 { // a request is explained after its reply
-		logged = c.Call("/cache/requests", nil)
-	}
+	require.Len(t, logged.Array(), 2)
 	require.Positive(t, logged.Get("0.cached_tokens").Int())
 	require.Contains(t, tab.Text("article:last-child .hit"), fmt.Sprintf("%s of %s prompt", logged.Get("0.cached_tokens"), logged.Get("0.prompt_tokens")))
 
@@ -99,14 +113,14 @@ func TestChatPageShowsRepliesAndTheirCacheHits(t *testing.T) {
 }
 
 func TestChatPageStopsFailsAndStartsAnew(t *testing.T) {
-	c := serve(t, "dense", withTools, func(s *setup) { s.Names = []string{"first", "second"} })
+	c := serve(t, "dense", withTools, withEndlessReplies, func(s *setup) { s.Names = []string{"first", "second"} })
 	proxy := newChatProxy(t, c)
 	proxy.models.Store(new(`{"data": [{"id": "first"}, {"id": "second"}]}`))
 	tab := browser.Open(t, proxy.url+"/")
 	tab.AwaitFocus("draft")
 	tab.AwaitVisible("#model", 1)
 
-	proxy.fields.Store(&object{"ignore_eos": true})
+	proxy.replyWithoutEnd()
 	tab.Say("Never end.")
 	tab.AwaitVisible(".answer:not(:empty), #stop", 2)
 	tab.Do(chromedp.KeyEvent(kb.Escape))
@@ -123,12 +137,30 @@ func TestChatPageStopsFailsAndStartsAnew(t *testing.T) {
 	tab.AwaitVisible("article", 1)
 
 	proxy.replyWith("Hello.")
-	tab.Do(chromedp.SendKeys(chromedp.CSS("#model"), kb.ArrowDown), chromedp.Click(chromedp.CSS("#new")))
+	tab.Type("model", kb.ArrowDown)
+	tab.Click("#new")
 	tab.AwaitVisible("article, #error", 0)
 	tab.Say("")
 	tab.AwaitVisible(finishedReply, 1)
 	require.Equal(t, "second", (*proxy.last.Load())["model"])
 	require.Len(t, (*proxy.last.Load())["messages"], 1)
+}
+
+func TestChatPageKeepsUpWithAModelThatIsFasterThanItsLayout(t *testing.T) {
+	const tokens = 3000
+	proxy := newChatProxy(t, serve(t, "dense"))
+	proxy.stream.Store(new(strings.Repeat(`data: {"choices": [{"delta": {"content": "word "}}]}`+"\n\n", tokens)))
+	tab := browser.Open(t, proxy.url)
+	tab.AwaitFocus("draft")
+	tab.Evaluate(`window.redraws = 0, new MutationObserver(changes => redraws += changes.length)
+		.observe(document.querySelector("#messages"), {childList: true, subtree: true})`)
+	tab.Say("Hurry.")
+	tab.AwaitText(".answer p", strings.TrimSpace(strings.Repeat("word ", tokens)))
+	tab.Click("#stop")
+	tab.AwaitText(finishedReply, "Stopped")
+	redraws, err := strconv.Atoi(tab.Evaluate("redraws"))
+	require.NoError(t, err)
+	require.Less(t, redraws, tokens/10)
 }
 
 func TestChatPageAsksForTheAPIKey(t *testing.T) {
@@ -174,11 +206,13 @@ func (p *chatProxy) sent() (lines []string) {
 }
 
 func TestChatPageKeepsConversationsAndRetries(t *testing.T) {
-	proxy := newChatProxy(t, serve(t, "dense", withTools))
+	proxy := newChatProxy(t, serve(t, "dense", withTools, withEndlessReplies))
 	tab := browser.Open(t, proxy.url)
 	tab.AwaitFocus("draft")
 	tab.Click("#instructions summary")
-	tab.Do(chromedp.SendKeys(chromedp.CSS("#system"), "Be brief."), chromedp.SendKeys(chromedp.CSS("#draft"), "First"), chromedp.Reload())
+	tab.Type("system", "Be brief.")
+	tab.Type("draft", "First")
+	tab.Do(chromedp.Reload())
 	tab.AwaitFocus("draft")
 	proxy.replyWith("One.")
 	tab.Say("")
@@ -196,7 +230,7 @@ func TestChatPageKeepsConversationsAndRetries(t *testing.T) {
 
 	tab.Click("#new")
 	tab.AwaitVisible("article", 0)
-	proxy.fields.Store(&object{"ignore_eos": true})
+	proxy.replyWithoutEnd()
 	tab.Say("Second")
 	tab.AwaitVisible(".answer:not(:empty), #stop", 2)
 	tab.Do(chromedp.Reload())

@@ -74,7 +74,8 @@ func TestPageUpdatesLive(t *testing.T) {
 	require.Equal(t, "15", tab.Text("#before del"))
 	require.Equal(t, "47", tab.Text("#after ins"))
 
-	tab.Do(chromedp.Click(chromedp.CSS(".turn:has(.miss-mark)")), chromedp.KeyEvent(kb.ArrowLeft))
+	tab.Click(".turn:has(.miss-mark)")
+	tab.Do(chromedp.KeyEvent(kb.ArrowLeft))
 	tab.AwaitVisible("#detail:not(.miss)", 1)
 
 	// This moves the conversation with the focus to the top.
@@ -100,9 +101,9 @@ func TestPageAsksForTheAPIKey(t *testing.T) {
 	tab.AwaitVisible("#key-form", 1)
 	tab.AwaitVisible("#dashboard, #key-refused", 0)
 
-	tab.Do(chromedp.SendKeys(chromedp.CSS("#key"), "wrong…"+kb.Enter))
+	tab.Type("key", "wrong…"+kb.Enter)
 	tab.AwaitVisible("#key-refused", 1)
-	tab.Do(chromedp.SendKeys(chromedp.CSS("#key"), "secret"+kb.Enter))
+	tab.Type("key", "secret"+kb.Enter)
 	tab.AwaitVisible(".turn", 1)
 	tab.AwaitVisible("#key-form", 0)
 
@@ -135,7 +136,7 @@ func TestPageBehindAProxyOutlastsAnOutage(t *testing.T) {
 }
 
 func TestPageShowsTheQueue(t *testing.T) {
-	c := serve(t, "dense", withTools, func(s *setup) { s.context.Slots = 1 })
+	c := serve(t, "dense", withTools, withEndlessReplies, func(s *setup) { s.context.Slots = 1 })
 	tab := browser.Open(t, c.URL+"/cache")
 	tab.AwaitText("#queue-note", "0 running, in 1 slot")
 	require.Equal(t, "0 waiting", tab.Text("#queue"))

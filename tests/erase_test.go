@@ -3,6 +3,7 @@ package tests
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -58,8 +59,11 @@ func erase(p *process, slot int) int64 {
 
 func filesWith(t *testing.T, dir string, text []byte) (paths []string) {
 	require.NoError(t, filepath.WalkDir(dir, func(path string, file fs.DirEntry, err error) error {
+		// The server may rename a file meanwhile, or remove an empty folder.
+		if path != dir && errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
 		if err == nil && !file.IsDir() {
-			// A file may be renamed meanwhile.
 			if data, _ := os.ReadFile(path); bytes.Contains(data, text) {
 				paths = append(paths, path)
 			}

@@ -47,8 +47,8 @@ func freePorts(t testing.TB, n int) (ports []string) {
 
 // daemon starts a program that is to listen on port, and waits until it is ready.
 func daemon(t testing.TB, cmd *exec.Cmd, port string, ready func(*process) bool) *process {
-	p := &process{Client: testkit.Client{T: t, URL: "http://127.0.0.1:" + port}, command: cmd, log: &testkit.Log{}, exited: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = p.log, p.log
+	p := &process{Client: testkit.Client{T: t, URL: "http://127.0.0.1:" + port}, command: cmd, log: newLogFile(t), exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = p.log.file, p.log.file
 	require.NoError(t, cmd.Start())
 	go func() {
 		_ = cmd.Wait()

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -199,6 +200,17 @@ func statusOf(p *process, response gjson.Result) int {
 	return status
 }
 
+// awaitHistory waits for a whole record of each kind that has the text. A busy disk may take longer than a reply waits for it.
+func awaitHistory(t *testing.T, dir, text string, kinds ...string) {
+	t.Helper()
+	for _, kind := range kinds {
+		whole := regexp.MustCompile(`/history/` + kind + `-\w+/\w+$`)
+		for deadline := time.Now().Add(time.Minute); !slices.ContainsFunc(filesWith(t, dir, []byte(text)), whole.MatchString); time.Sleep(10 * time.Millisecond) {
+			require.True(t, time.Now().Before(deadline), "none of the %s has %s", kind, text)
+		}
+	}
+}
+
 func TestStoredResponsesOutlastAKill(t *testing.T) {
 	t.Parallel()
 	p, dir := startErasable(t, "dense", "--api-key", "ann,bob")
@@ -212,11 +224,8 @@ func TestStoredResponsesOutlastAKill(t *testing.T) {
 	unstored := respond(p, "Hello", object{"store": false})
 	count := p.Call(responsesRoute+"/input_tokens", after(second)).Raw
 	require.Equal(t, http.StatusOK, statusOf(p, uncached))
-	// On a busy machine the disk may take longer than a reply waits for it.
-	require.Eventually(t, func() bool {
-		paths, _ := filepath.Glob(filepath.Join(dir, "history", "entries-*", strings.Repeat("?", 64)))
-		return len(paths) == 3
-	}, time.Minute, time.Millisecond)
+	// Records are written in order, and this is the last.
+	awaitHistory(t, dir, `"Hello"`, "prompts")
 	require.Empty(t, filesWith(t, dir, []byte("off-the-record")))
 
 	beside := asKey(launch(t, simmerBinary(t), p.home, p.args), "ann")

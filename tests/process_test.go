@@ -30,7 +30,7 @@ type process struct {
 	command *exec.Cmd
 	args    []string
 	home    string
-	log     *testkit.Log
+	log     logFile
 	exited  chan struct{}
 }
 
@@ -80,13 +80,13 @@ func spawnOn(t testing.TB, port, program, home string, args []string) *process {
 	p := &process{
 		Client:  testkit.Client{T: t, URL: "http://127.0.0.1:" + port},
 		command: command(program, home, slices.Concat(args, []string{"--port", port})...),
-		args:    args, home: home, log: &testkit.Log{}, exited: make(chan struct{}),
+		args:    args, home: home, log: newLogFile(t), exited: make(chan struct{}),
 	}
 	if _, isTest := t.(*testing.T); isTest {
 		// Tests run side by side, and the engine's threads crawl if they spin while others have the cores.
 		p.command.Env = append(p.command.Env, "OMP_WAIT_POLICY=passive")
 	}
-	p.command.Stdout, p.command.Stderr = p.log, p.log
+	p.command.Stdout, p.command.Stderr = p.log.file, p.log.file
 	require.NoError(t, p.command.Start())
 	go func() {
 		_ = p.command.Wait()

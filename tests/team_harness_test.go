@@ -87,9 +87,12 @@ func (tm team) status(name string) int {
 // awaitStatus gives the server the two seconds that it may take to follow a file.
 func (tm team) awaitStatus(name string, want int) {
 	tm.Helper()
-	for deadline := time.Now().Add(2 * time.Second); tm.status(name) != want; time.Sleep(10 * time.Millisecond) {
-		require.True(tm, time.Now().Before(deadline), "%s never got %d", name, want)
+	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if tm.status(name) == want {
+			return
+		}
 	}
+	require.Equal(tm, want, tm.status(name), name)
 }
 
 func (tm team) requireRefused(name, path string, body any, status int, cause string) {

@@ -229,6 +229,7 @@ func eachErasesTheirOwn(tm team) {
 func aStoredResponseOutlastsAKill(tm team) {
 	request := object{"model": "b", "input": "Remember this.", "max_output_tokens": 16}
 	request["previous_response_id"] = tm.as("cat").Call("/v1/responses", request).Get("id").Str
+	awaitHistory(tm.T, tm.server.home, "Remember this.", "responses", "entries", "prompts")
 	tm.restart(syscall.SIGKILL)
 	tm.as("cat").Call("/v1/responses", request)
 	status, _ := tm.as("dan").Try("/v1/responses", request)

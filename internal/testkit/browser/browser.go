@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 )
 
@@ -60,11 +59,15 @@ func (b Tab) Do(steps ...chromedp.Action[chromedp.Void]) {
 // Evaluate returns the value of a JavaScript expression as a string.
 func (b Tab) Evaluate(expression string) string {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	value, err := chromedp.Run(ctx, chromedp.Evaluate[string]("String("+expression+")"))
+	value, err := evaluate[string](b, "String("+expression+")")
 	require.NoError(b.t, err, expression)
 	return value
+}
+
+func evaluate[Value any](b Tab, expression string) (Value, error) {
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	return chromedp.Run(ctx, chromedp.Evaluate[Value](expression))
 }
 
 // Text returns that of the first element that matches the selector.
@@ -101,21 +104,8 @@ func (b Tab) Await(condition string) {
 	}
 }
 
-// Click waits for a visible element that matches the selector, and clicks it.
-func (b Tab) Click(selector string) {
-	b.t.Helper()
-	b.Do(chromedp.Click(chromedp.CSS(selector)))
-}
-
 // AwaitFocus cannot use :focus, which matches nothing in a window that is not in front.
 func (b Tab) AwaitFocus(id string) {
 	b.t.Helper()
-	b.AwaitVisible("#"+id, 1)
-	require.Equal(b.t, id, b.Evaluate("document.activeElement.id"))
-}
-
-// Say types into whatever has the focus.
-func (b Tab) Say(text string) {
-	b.t.Helper()
-	b.Do(chromedp.KeyEvent(text + kb.Enter))
+	b.Await(fmt.Sprintf("document.activeElement.id === %q && document.activeElement.checkVisibility()", id))
 }

@@ -150,9 +150,14 @@ func (a *Archive) Flush(ctx context.Context) error {
 	return a.writer.flush(ctx)
 }
 
-// Settle is Flush for a reply, which waits only as long as a sound disk takes.
-func (a *Archive) Settle(ctx context.Context) {
+// Settle is Flush for a reply, which waits only as long as a sound disk takes. Within that time it also waits for
+// the records that others have yet to put, and will have once queued is closed.
+func (a *Archive) Settle(ctx context.Context, queued <-chan struct{}) {
 	ctx, cancel := context.WithTimeout(ctx, settleTime)
 	defer cancel()
+	select {
+	case <-queued:
+	case <-ctx.Done():
+	}
 	_ = a.Flush(ctx) // the writer goes on
 }

@@ -187,6 +187,21 @@ func TestClearTakesWhatIsNamedAndNoOneElsesFile(t *testing.T) {
 	require.Equal(t, foreign, filesIn(t, dir))
 }
 
+func TestAReplyWaitsForRecordsThatAreYetToBeQueued(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		a, queued, settled := Open(dir, 1<<40, slog.Default()), make(chan struct{}), make(chan []string)
+		go func() {
+			a.Settle(t.Context(), queued)
+			settled <- filesIn(t, dir)
+		}()
+		synctest.Wait()
+		a.Put(ann, Record{Kind: Prompts, Key: "late"})
+		close(queued)
+		require.Equal(t, []string{a.path(Prompts, ann.Tenant, "late")}, <-settled)
+	})
+}
+
 func TestAHungDiskHoldsNoOneForLong(t *testing.T) {
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
@@ -196,7 +211,10 @@ func TestAHungDiskHoldsNoOneForLong(t *testing.T) {
 		for i := range 5 {
 			a.Put(ann, Record{Kind: Responses, Key: strconv.Itoa(i), Content: strconv.Itoa(i), Bytes: maxQueuedBytes / 2})
 		}
-		a.Settle(t.Context())
+		queued := make(chan struct{})
+		a.Settle(t.Context(), queued)
+		close(queued)
+		a.Settle(t.Context(), queued)
 		_, err := a.Remove(Responses, ann.Tenant, "0")
 		require.ErrorIs(t, err, errSlow)
 		_, err = within(&a.readers, findTime, hang)

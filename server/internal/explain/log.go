@@ -104,8 +104,10 @@ type Log struct {
 // NewLog returns one that goes on from what the archive has, which may be nil.
 func NewLog(a *archive.Archive) *Log {
 	const tenantBytes = 64
+	caughtUp := make(chan struct{})
+	close(caughtUp)
 	return &Log{
-		archive: a, memory: newMemory(), entries: bounded.NewShares[string](maxAllEntries, maxAllEntriesBytes, Entry.bytes),
+		caughtUp: caughtUp, archive: a, memory: newMemory(), entries: bounded.NewShares[string](maxAllEntries, maxAllEntriesBytes, Entry.bytes),
 		counts: bounded.NewShares[string](maxCounts, math.MaxInt, func(int) int { return tenantBytes }),
 	}
 }
@@ -119,9 +121,7 @@ func (l *Log) inTurn(work func()) (done chan struct{}) {
 	l.mu.Unlock()
 	go func() {
 		defer close(done)
-		if previous != nil {
-			<-previous
-		}
+		<-previous
 		// No explanation is worth the server.
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -180,13 +180,13 @@ func (l *Log) Bytes() int {
 }
 
 // Wait returns once every request that was added has its entry.
-func (l *Log) Wait() {
+func (l *Log) Wait() { <-l.CaughtUp() }
+
+// CaughtUp is closed once every request that was added has its entry, and its records are queued in the archive.
+func (l *Log) CaughtUp() <-chan struct{} {
 	l.mu.Lock()
-	caughtUp := l.caughtUp
-	l.mu.Unlock()
-	if caughtUp != nil {
-		<-caughtUp
-	}
+	defer l.mu.Unlock()
+	return l.caughtUp
 }
 
 // Entries returns those of an owner's tenant, newest first.

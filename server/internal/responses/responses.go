@@ -61,7 +61,12 @@ func (a *API) Create(chatter *generate.Chatter, reply *wire.Reply, r *http.Reque
 		if err != nil {
 			return err
 		}
-		a.keep(r.Context(), chatter.Owner(r.Context(), q.Params), stored, summary.Prompt)
+		owner := chatter.Owner(r.Context(), q.Params)
+		a.keep(owner, stored, summary.Prompt)
+		// What the client has seen is to outlast a kill, with the prompt by which its continuation is explained.
+		if owner.ModelHash != nil {
+			a.archive.Settle(r.Context(), chatter.Explanations.CaughtUp())
+		}
 	}
 	if q.Stream {
 		w.send("response."+w.response.Status, wire.Object{"response": w.response, "timings": summary.Timings()})

@@ -73,7 +73,7 @@ func TestAChainKeepsItsTokensOnce(t *testing.T) {
 	for i := range turns {
 		tokens = append(tokens, slices.Repeat([]int32{int32(i)}, turnTokens)...)
 		// The last token is not sent again.
-		a.keep(t.Context(), archive.Owner{}, record{id: strconv.Itoa(i), follows: strconv.Itoa(i - 1)}, append(slices.Clone(tokens), -1))
+		a.keep(archive.Owner{}, record{id: strconv.Itoa(i), follows: strconv.Itoa(i - 1)}, append(slices.Clone(tokens), -1))
 	}
 	require.Less(t, a.Bytes(), 2*4*len(tokens))
 

@@ -1,8 +1,6 @@
 package responses
 
 import (
-	"context"
-
 	"simmer/server/internal/archive"
 	"simmer/server/internal/fault"
 )
@@ -24,8 +22,8 @@ func (t *text) UnmarshalText(data []byte) error {
 	return nil
 }
 
-// keep stores a response. It waits a moment for the disk, so that a response that the client has seen outlasts a kill.
-func (a *API) keep(ctx context.Context, owner archive.Owner, r record, prompt []int32) {
+// keep stores a response, and queues it for the archive.
+func (a *API) keep(owner archive.Owner, r record, prompt []int32) {
 	previous, _ := a.store.get(r.owner, r.follows)
 	r.prompt = linkPrompt(prompt, previous.prompt)
 	a.store.put(r)
@@ -37,7 +35,6 @@ func (a *API) keep(ctx context.Context, owner archive.Owner, r record, prompt []
 		stored.Exchanges = append(stored.Exchanges, l.exchange)
 	}
 	a.archive.Put(owner, archive.Record{Kind: archive.Responses, Key: r.id, Follows: r.follows, Tokens: prompt, Content: stored, Bytes: r.wholeBytes()})
-	a.archive.Settle(ctx)
 }
 
 // find looks for one of the caller's responses in memory, and then in the archive.

@@ -135,10 +135,16 @@ async function runReply(question, position, signal) {
   update(() => (isRetry ? replacedView.node.replaceWith(view.node) : byId("messages").append(view.node)), true);
 
   const request = { model: conversation.model, messages: listMessages(conversation.system, earlier, question) };
+  // A stream that has more to give never yields to the browser. If each token were laid out, a fast model would freeze the page.
+  let frame;
   const failure = await receiveReply(turn, request, signal, () => {
     if (hasReply(turn)) keepTurn();
-    update(() => view.refresh());
+    frame ??= requestAnimationFrame(() => {
+      frame = undefined;
+      update(() => view.refresh());
+    });
   }).catch((error) => error);
+  cancelAnimationFrame(frame);
 
   running = undefined;
   if (signal.aborted) turn.ending = "Stopped";
@@ -146,6 +152,7 @@ async function runReply(question, position, signal) {
     if (!failure || hasReply(turn)) {
       keepTurn();
       views[position] = view;
+      view.refresh();
       view.finish();
     } else if (isRetry) {
       view.node.replaceWith(replacedView.node);
