@@ -45,6 +45,31 @@ func TestAClockOnTheFirstLineIsMended(t *testing.T) {
 	}
 }
 
+func TestANewConversationHitsTheSystemPromptUnderAnotherClock(t *testing.T) {
+	for _, kind := range []string{"dense", "hybrid"} {
+		t.Run(kind, func(t *testing.T) {
+			c := serve(t, kind, acceptingKeys("ann", "bob"), func(s *setup) { s.StabilizeVolatile = true })
+			ann, bob := with(c, "X-Api-Key", "ann"), with(c, "X-Api-Key", "bob")
+			rules := ann.Text(1, 600)
+			at := func(clock, question string) object { return underSystem("Current time: "+clock+"\n"+rules, question) }
+			systemTokens := int64(len(ann.Tokenize("<|im_start|>system\nCurrent time: 9:58\n" + rules)))
+			require.Zero(t, cachedTokens(ann, at("9:58", "Fix the parser")))
+
+			second := at("10:03", ann.Text(2, 200))
+			first := ann.Call(chatRoute, second).Get("usage")
+			require.GreaterOrEqual(t, first.Get("prompt_tokens_details.cached_tokens").Int(), systemTokens)
+			next := at("10:04", "")
+			next["messages"] = append(next["messages"].([]object)[:1], second["messages"].([]object)[1], message("assistant", "Yes."), message("user", "Go on."))
+			require.Greater(t, cachedTokens(ann, next), first.Get("prompt_tokens").Int()-16, "its next turn")
+
+			salted := at("10:05", "Salted")
+			salted["cache_salt"] = "pepper"
+			require.NotContains(t, ann.Call("/apply-template", salted).Raw, "9:58")
+			require.NotContains(t, bob.Call("/apply-template", at("10:05", "Another key")).Raw, "9:58")
+		})
+	}
+}
+
 func TestWhatTheModelSeesUnderStabilizeVolatile(t *testing.T) {
 	c := serve(t, "dense", func(s *setup) { s.StabilizeVolatile = true })
 	var history []object

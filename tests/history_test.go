@@ -183,6 +183,12 @@ func TestWhatStabilizeHasLearnedOutlastsAnInterruption(t *testing.T) {
 		require.True(t, strings.HasPrefix(third, second), third)
 		require.Contains(t, third[len(second):], "It is 9:10")
 		require.Equal(t, "append", entry.Get("cause").Str)
+
+		history = []object{message("user", "Another matter.")}
+		other, entry := turn("9:15")
+		require.Regexp(t, `(?s)It is 9:00.*Another matter.*It is 9:15`, other)
+		require.Equal(t, "new", entry.Get("cause").Str)
+		require.Greater(t, entry.Get("cached_tokens").Int(), int64(100))
 	})
 }
 

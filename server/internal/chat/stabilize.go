@@ -109,9 +109,14 @@ func (p *Pinner) Pin(owner archive.Owner, messages []Message, learn bool) []Mess
 	for _, m := range history {
 		keys = append(keys, sha256.Sum256(fmt.Appendf(nil, "%s%s\n%s", keys[len(keys)-1], m.Role, m.Text)))
 	}
-	turn := pinnedTurn{seen: system, sent: system}
-	if previous, found := nearestTurn(p.previousTurns(owner, keys, history), system); found {
-		turn = previous.next(system, len(history)-1)
+	var turn pinnedTurn
+	previous, continues := nearestTurn(p.previousTurns(owner, keys, history), system)
+	if continues {
+		turn, continues = previous.next(system, len(history)-1)
+	}
+	if !continues {
+		turn.sent = system
+		turn.seen, turn.notes = p.open(owner, system, len(history)-1, learn)
 	}
 	if learn {
 		p.remember(owner, keys[len(history)], turn)
@@ -158,6 +163,11 @@ func (p *Pinner) remember(owner archive.Owner, key historyKey, turn pinnedTurn) 
 	if held, known := p.turns.Get(owner.Share(), key); known {
 		turns = held.turns
 	}
+	p.put(owner, key, turn, turns)
+}
+
+// put keeps a turn in front of the earlier ones of its history. It needs mu.
+func (p *Pinner) put(owner archive.Owner, key historyKey, turn pinnedTurn, turns []pinnedTurn) {
 	if turn.seen == turn.sent {
 		turn.seen = turn.sent // one copy, as it is counted
 	}
@@ -194,15 +204,18 @@ func changedLines(old, now string) (changed []int, aligned bool) {
 	return changed, true
 }
 
-// next returns the turn that follows. Any change but a volatile one starts afresh from the new system prompt.
-func (t pinnedTurn) next(system string, newest int) pinnedTurn {
-	changed, _ := changedLines(t.sent, system)
+// next returns the turn that follows. After any change but a volatile one, that only says which lines have changed.
+func (t pinnedTurn) next(system string, newest int) (_ pinnedTurn, isVolatile bool) {
+	changed, aligned := changedLines(t.sent, system)
+	if !aligned {
+		return pinnedTurn{}, false
+	}
 	before, after := strings.Split(t.sent, "\n"), strings.Split(system, "\n")
 	var values []string
 	for _, i := range changed {
 		value, isVolatile := currentValue(before[i], after[i], slices.Contains(t.changed, i))
 		if !isVolatile {
-			return pinnedTurn{seen: system, sent: system, changed: changed}
+			return pinnedTurn{changed: changed}, false
 		}
 		values = append(values, value)
 	}
@@ -211,7 +224,7 @@ func (t pinnedTurn) next(system string, newest int) pinnedTurn {
 	if values != nil {
 		turn.notes = &note{newest, noteHeading + strings.Join(values, "\n"), t.notes}
 	}
-	return turn
+	return turn, true
 }
 
 // currentValue returns the text that tells of a changed line, if the change is

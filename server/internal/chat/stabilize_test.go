@@ -16,9 +16,9 @@ func TestAPinCountsThePromptThatWasSeenAndItsNotes(t *testing.T) {
 	p, filler := NewPinner(nil), strings.Repeat("A line of instructions.\n", 1000)
 	history := []Message{{Role: User, Text: "Hello"}}
 	var added []int
-	for minute := range 2 {
+	for turn := range 2 {
 		before := p.Bytes()
-		p.Pin(archive.Owner{}, append([]Message{{Role: System, Text: fmt.Sprintf("Now: 10:0%d\n%s", minute, filler)}}, history...), true)
+		p.Pin(archive.Owner{}, append([]Message{{Role: System, Text: fmt.Sprintf("Turn %d\n%s", turn, filler)}}, history...), true)
 		added = append(added, p.Bytes()-before)
 		history = append(history, Message{Role: Assistant, Text: "Yes"}, Message{Role: User, Text: "Go on"})
 	}
