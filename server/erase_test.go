@@ -4,8 +4,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -146,6 +152,48 @@ func TestEraseWaitsForTheSlotsRequest(t *testing.T) {
 	}
 	require.EqualValues(t, 299, erased)
 	require.Zero(t, c.complete(0, prompt, 0))
+}
+
+// slowReader is a client who holds up the event that has some words, until resume returns.
+type slowReader struct {
+	*httptest.ResponseRecorder
+	words  string
+	resume func()
+}
+
+func (r slowReader) Write(data []byte) (int, error) {
+	if strings.Contains(string(data), r.words) {
+		r.resume()
+	}
+	return r.ResponseRecorder.Write(data)
+}
+
+func TestAResponseThatEndsDuringAnEraseIsErased(t *testing.T) {
+	dir := t.TempDir()
+	s, c := serveOn(t, Options{Log: slog.New(slog.DiscardHandler), CacheDir: dir, DiskBudget: 256 << 20}, unwrapped,
+		withSlotDir(t.TempDir()), func(s *setup) { s.cacheDir = dir })
+	erased, erasure := make(chan struct{}), httptest.NewRecorder()
+	reader := slowReader{httptest.NewRecorder(), "response.output_item.done", sync.OnceFunc(func() {
+		go func() {
+			defer close(erased)
+			s.ServeHTTP(erasure, httptest.NewRequest(http.MethodPost, "http://localhost/slots/0?action=erase", nil))
+		}()
+		// An erase that does not wait for the response gets the time to overtake it.
+		select {
+		case <-erased:
+		case <-time.After(500 * time.Millisecond):
+		}
+	})}
+	request := `{"input": "hunter2", "id_slot": 0, "stream": true, "grammar": "root ::= \"Yes.\""}`
+	s.ServeHTTP(reader, httptest.NewRequest(http.MethodPost, "http://localhost/v1/responses", strings.NewReader(request)))
+	require.Contains(t, reader.Body.String(), reader.words)
+	<-erased
+	require.Regexp(t, `"n_erased":[1-9]`, erasure.Body.String())
+
+	id := regexp.MustCompile(`resp_\w+`).FindString(reader.Body.String())
+	require.NotEmpty(t, id)
+	s.Wait()
+	require.Equal(t, http.StatusNotFound, statusOf(c, "/v1/responses/"+id, nil), "neither in memory nor on disk")
 }
 
 // bulky has each request leave a MiB in its slot, as a long one would.

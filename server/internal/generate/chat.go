@@ -47,6 +47,11 @@ type question struct {
 // Chat answers a conversation, and then prepares its next turn. The reply has only complete calls.
 // If it continues a last assistant message, that is not a part of it, but is the summary's Prefill.
 func (ch *Chatter) Chat(ctx context.Context, c chat.Conversation, p Params, emit func(Event) error) (chat.Message, Summary, error) {
+	return ch.ChatAndKeep(ctx, c, p, emit, func(Summary) error { return nil })
+}
+
+// ChatAndKeep is Chat for a caller who stores the reply, in keep. An erase of the conversation waits for that, and so finds it.
+func (ch *Chatter) ChatAndKeep(ctx context.Context, c chat.Conversation, p Params, emit func(Event) error, keep func(Summary) error) (chat.Message, Summary, error) {
 	if p.Choices > 1 {
 		return chat.Message{}, Summary{}, fault.Invalid("n must be 1: this protocol has no place for several choices")
 	}
@@ -56,7 +61,12 @@ func (ch *Chatter) Chat(ctx context.Context, c chat.Conversation, p Params, emit
 	if err != nil {
 		return chat.Message{}, Summary{}, err
 	}
-	return ch.answer(ctx, q, p, emit)
+	defer ch.Saved.Track(ctx, p.SlotID, q.prompt.Tokens)()
+	reply, summary, err := ch.answer(ctx, q, p, emit)
+	if err == nil {
+		err = keep(summary)
+	}
+	return reply, summary, err
 }
 
 // ChatAll is Chat with p.Choices replies. It calls emit with one event at a time.

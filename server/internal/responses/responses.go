@@ -48,25 +48,24 @@ func (a *API) Create(chatter *generate.Chatter, reply *wire.Reply, r *http.Reque
 	if q.Stream {
 		w.stream, reply.OnStreamError = reply, w.fail
 	}
-	_, summary, err := chatter.Chat(r.Context(), conversation, q.Params, w.add)
+	owner := chatter.Owner(r.Context(), q.Params)
+	// A client may continue from a response as soon as it has seen the end of it.
+	_, summary, err := chatter.ChatAndKeep(r.Context(), conversation, q.Params, w.add, func(summary generate.Summary) error {
+		if err := w.finish(summary); err != nil || !q.Store {
+			return err
+		}
+		stored, err := newRecord(who, past, q.Input, w.response)
+		if err == nil {
+			a.keep(owner, stored, summary.Prompt)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	if err := w.finish(summary); err != nil {
-		return err
-	}
-	// A client may continue from a response as soon as it has seen the end of it.
-	if q.Store {
-		stored, err := newRecord(who, past, q.Input, w.response)
-		if err != nil {
-			return err
-		}
-		owner := chatter.Owner(r.Context(), q.Params)
-		a.keep(owner, stored, summary.Prompt)
-		// What the client has seen is to outlast a kill, with the prompt by which its continuation is explained.
-		if owner.ModelHash != nil {
-			a.archive.Settle(r.Context(), chatter.Explanations.CaughtUp())
-		}
+	// What the client has seen is to outlast a kill, with the prompt by which its continuation is explained.
+	if q.Store && owner.ModelHash != nil {
+		a.archive.Settle(r.Context(), chatter.Explanations.CaughtUp())
 	}
 	if q.Stream {
 		w.send("response."+w.response.Status, wire.Object{"response": w.response, "timings": summary.Timings()})
