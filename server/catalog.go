@@ -113,7 +113,7 @@ func (s *Server) permitLoad(c *catalog, m *served, r *http.Request) error {
 	switch {
 	case autoload && !s.options.NoAutoload || c.status(m) != roster.Unloaded:
 	case autoload:
-		return s.guardControls(r) // to override the server's setting is as much as POST /models/load
+		return s.guards.controls(r) // to override the server's setting is as much as POST /models/load
 	default:
 		return fault.Invalid("model is not loaded: POST /models/load loads %s", m.Names[0])
 	}

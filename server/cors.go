@@ -90,7 +90,7 @@ func (c CORS) admitsPage(r *http.Request) bool {
 // isOwnHost is false for a stranger's name that leads to the loopback address, which makes their page same-origin.
 func (s *Server) isOwnHost(r *http.Request) bool {
 	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	return !isTCP || !local.IP.IsLoopback() || s.ownsName(hostName(r)) ||
+	return !isTCP || !local.IP.IsLoopback() || s.guards.ownsName(hostName(r)) ||
 		slices.ContainsFunc(s.options.CORS.Origins, func(origin string) bool { return hasHost(origin, r.Host) })
 }
 

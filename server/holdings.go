@@ -3,9 +3,12 @@ package server
 import (
 	"fmt"
 	"iter"
+	"log/slog"
 	"net/http"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"simmer/server/internal/held"
 	"simmer/server/internal/pins"
@@ -27,18 +30,23 @@ type holdings struct {
 	conversations *held.List
 }
 
-func (s *Server) holdingRoutes() []route {
-	return []route{
-		{method: "GET", paths: []string{"/cache/conversations"}, handle: s.listConversations, errors: wire.LlamaError, guard: s.guardConversations},
-		{method: "DELETE", paths: []string{"/cache/conversations/{id}"}, handle: s.eraseConversation, errors: wire.LlamaError, guard: s.guardConversations},
-		{method: "GET", paths: []string{"/cache/pins"}, handle: s.listPins, errors: wire.LlamaError},
-		{method: "POST", paths: []string{"/cache/pins"}, serve: addPin, errors: wire.LlamaError, guard: s.guardPins},
-		{method: "DELETE", paths: []string{"/cache/pins/{name}"}, handle: s.removePin, errors: wire.LlamaError, guard: s.guardPins},
-	}
+// close follows that of the model's scheduler.
+func (h *holdings) close() {
+	h.pins.Close()
+	h.conversations.Close()
 }
 
-// openHoldings starts on the pins of a model that has just been loaded.
-func (s *Server) openHoldings(b *backend, m Model) error {
+// allHoldings has those of every model that has been loaded since the start. It is safe for concurrent use.
+type allHoldings struct {
+	catalog    *atomic.Pointer[catalog]
+	permitLoad func(*catalog, *served, *http.Request) error
+	log        *slog.Logger
+	// latest holds the *holdings of the latest load of each model, by name.
+	latest sync.Map
+}
+
+// open starts on the pins of a model that has just been loaded.
+func (a *allHoldings) open(b *backend, m Model) error {
 	if m.Scheduler == nil {
 		return nil // a dry run holds nothing
 	}
@@ -52,28 +60,22 @@ func (s *Server) openHoldings(b *backend, m Model) error {
 		files = append(files, definition)
 	}
 	var previous *pins.Keeper
-	if last, found := s.holdings.Load(b.model.Name()); found {
+	if last, found := a.latest.Load(b.model.Name()); found {
 		previous = last.(*holdings).pins
 	}
-	keeper, err := pins.Start(b.chatter, m.Scheduler, files, previous, s.options.Log)
+	keeper, err := pins.Start(b.chatter, m.Scheduler, files, previous, a.log)
 	if err != nil {
 		return err
 	}
 	b.holdings, b.runner.BeforeRun = &holdings{keeper, held.NewList(b.runner.Saved, m.Scheduler)}, keeper.Refresh
-	s.holdings.Store(b.model.Name(), b.holdings)
+	a.latest.Store(b.model.Name(), b.holdings)
 	return nil
 }
 
-// close follows that of the model's scheduler.
-func (h *holdings) close() {
-	h.pins.Close()
-	h.conversations.Close()
-}
-
-// holdingsFor yields those of the models that have been loaded since the start, or only of the one that the query names.
-func (s *Server) holdingsFor(r *http.Request) iter.Seq2[*served, *holdings] {
+// visibleTo yields those of the models that the caller may use, or only of the one that the query names.
+func (a *allHoldings) visibleTo(r *http.Request) iter.Seq2[*served, *holdings] {
 	return func(yield func(*served, *holdings) bool) {
-		c, name := s.catalog.Load(), r.URL.Query().Get("model")
+		c, name := a.catalog.Load(), r.URL.Query().Get("model")
 		if c == nil {
 			return
 		}
@@ -82,20 +84,20 @@ func (s *Server) holdingsFor(r *http.Request) iter.Seq2[*served, *holdings] {
 			if len(names) == 0 || !tenant.PersonOf(r.Context()).MayUse(names) || c.byName && name != "" && c.named(name) != m {
 				continue
 			}
-			if h, found := s.holdings.Load(names[0]); found && !yield(m, h.(*holdings)) {
+			if h, found := a.latest.Load(names[0]); found && !yield(m, h.(*holdings)) {
 				return
 			}
 		}
 	}
 }
 
-// changeHoldings runs change with the model in memory, if a request could have it loaded.
-func (s *Server) changeHoldings(m *served, r *http.Request, change func(*holdings) error) error {
-	c := s.catalog.Load()
-	if err := s.permitLoad(c, m, r); err != nil {
+// change runs apply with the model in memory, if a request could have it loaded.
+func (a *allHoldings) change(m *served, r *http.Request, apply func(*holdings) error) error {
+	c := a.catalog.Load()
+	if err := a.permitLoad(c, m, r); err != nil {
 		return err
 	}
-	return c.use(m, r, func() error { return change(m.current().holdings) })
+	return c.use(m, r, func() error { return apply(m.current().holdings) })
 }
 
 func notFound(format string, args ...any) error {

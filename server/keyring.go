@@ -24,7 +24,7 @@ type Person struct {
 // HasKeys is true of a server that requires a key. No later SetKeys changes that.
 func (o Options) HasKeys() bool { return len(o.APIKeys)+len(o.People) > 0 }
 
-// keyring is the keys that are accepted. It never changes: SetKeys makes another.
+// keyring is the keys that are accepted. It never changes: keys.replace makes another.
 // Keys are found by their hashes, so the time that takes tells nothing of a key.
 type keyring struct {
 	holders map[string]*holder
@@ -47,16 +47,15 @@ type holder struct {
 // hashOf is the tenant.Name of a key that has a cache of its own.
 func hashOf(key string) string { return CacheNamespace(key, "") }
 
-// SetKeys replaces Options.APIKeys and Options.People, and ends the requests of the keys that are gone.
-// Only one goroutine may call it at a time.
-func (s *Server) SetKeys(unnamed []string, people []Person) {
-	old := s.keyring.Load()
+// replace is described at Server.SetKeys.
+func (k *keys) replace(unnamed []string, people []Person) {
+	old := k.ring.Load()
 	next := &keyring{holders: map[string]*holder{}, names: maps.Clone(old.names), unnamed: old.unnamed}
 	add := func(p Person) {
 		h := &holder{Person: tenant.Person{
-			Name: p.Name, IsAdmin: p.IsAdmin, Weight: p.Weight, MaxRequests: p.MaxRequests, Models: p.Models, Account: s.usage.Account(p.Name),
+			Name: p.Name, IsAdmin: p.IsAdmin, Weight: p.Weight, MaxRequests: p.MaxRequests, Models: p.Models, Account: k.usage.Account(p.Name),
 		}}
-		if !s.options.SharedCache {
+		if !k.shareOneCache {
 			h.cacheKey = p.Key
 		}
 		hash := hashOf(p.Key)
@@ -78,7 +77,7 @@ func (s *Server) SetKeys(unnamed []string, people []Person) {
 	for _, p := range people {
 		add(p)
 	}
-	s.keyring.Store(next)
+	k.ring.Store(next)
 	for hash, h := range old.holders {
 		if next.holders[hash] == nil {
 			h.revoke()
@@ -87,4 +86,4 @@ func (s *Server) SetKeys(unnamed []string, people []Person) {
 }
 
 // nameOf returns the name of the person whose tenant.Name that is, or "" if there is none, as with a shared cache.
-func (s *Server) nameOf(tenantName string) string { return s.keyring.Load().names[tenantName] }
+func (k *keys) nameOf(tenantName string) string { return k.ring.Load().names[tenantName] }

@@ -3,10 +3,13 @@ package server
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"simmer/server/internal/tenant"
+	"simmer/server/internal/usage"
 	"simmer/server/internal/wire"
 )
 
@@ -15,46 +18,51 @@ var (
 	errRevoked    = &wire.Error{Status: http.StatusUnauthorized, Message: "Invalid API Key: it was revoked while the request ran"}
 )
 
+// keys tells whom a request's key stands for, and logs those that it refuses. It is safe for concurrent use.
+type keys struct {
+	// areRequired stays as it was at the start, so a server that had keys never opens.
+	areRequired, shareOneCache bool
+	usage                      *usage.Ledger
+	log                        *slog.Logger
+
+	ring    atomic.Pointer[keyring]
+	refused refusedKeys
+}
+
+func newKeys(options Options, ledger *usage.Ledger) *keys {
+	k := &keys{areRequired: options.HasKeys(), shareOneCache: options.SharedCache, usage: ledger, log: options.Log}
+	k.ring.Store(&keyring{names: map[string]string{}})
+	k.replace(options.APIKeys, options.People)
+	return k
+}
+
 // givenKeys returns the keys in a request's headers.
-func givenKeys(r *http.Request) (keys []string) {
+func givenKeys(r *http.Request) (given []string) {
 	bearer := r.Header.Get("Authorization")
 	if scheme, token, ok := strings.Cut(bearer, " "); ok && strings.EqualFold(scheme, "Bearer") {
 		bearer = strings.TrimSpace(token)
 	}
 	for _, key := range []string{bearer, r.Header.Get("X-Api-Key")} {
 		if key != "" {
-			keys = append(keys, key)
+			given = append(given, key)
 		}
 	}
-	return keys
+	return given
 }
 
 // authenticate returns nil if the request has no key that is accepted.
 // Without keys, the dummy ones that clients must send all count as the same.
-func (s *Server) authenticate(r *http.Request) *holder {
-	if !s.options.HasKeys() {
-		return &holder{Person: tenant.Person{IsAdmin: true, Account: s.usage.Account("")}, accepted: context.Background()}
+func (k *keys) authenticate(r *http.Request) *holder {
+	if !k.areRequired {
+		return &holder{Person: tenant.Person{IsAdmin: true, Account: k.usage.Account("")}, accepted: context.Background()}
 	}
-	holders := s.keyring.Load().holders
+	holders := k.ring.Load().holders
 	for _, key := range givenKeys(r) {
 		if h := holders[hashOf(key)]; h != nil {
 			return h
 		}
 	}
 	return nil
-}
-
-// identify notes a request's tenant and person. The holder may be nil.
-func (s *Server) identify(r *http.Request, h *holder) *http.Request {
-	if h == nil {
-		return r.WithContext(s.withTenant(r, ""))
-	}
-	ctx, person := s.withTenant(r, h.cacheKey), h.Person
-	// Any web site can be a guest of a server without keys.
-	if !s.options.HasKeys() && tenant.IsGuest(ctx) {
-		person.IsAdmin = false
-	}
-	return r.WithContext(tenant.WithPerson(ctx, person))
 }
 
 // untilRevoked makes run end when the key is revoked.

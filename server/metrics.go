@@ -68,7 +68,7 @@ func (s *Server) serveMetrics(c *catalog, reply *wire.Reply, r *http.Request) er
 		registry.MustRegister(s.metrics.requests, s.metrics.fresh, s.metrics.lost, s.metrics.firstToken, memoryCollector(s.memoryByStore))
 		registry.MustRegister(collectors.NewGoCollector(countForcedCollections), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		if s.options.HasKeys() {
-			registry.MustRegister(usageCollector{s.visibleUsage(r), s.refusedKeys.count()})
+			registry.MustRegister(usageCollector{s.visibleUsage(r), s.keys.refused.count()})
 		}
 	}
 	registry.MustRegister(schedulerCollector(totals(models).stats))

@@ -36,7 +36,7 @@ func TestWhoIsAnAdmin(t *testing.T) {
 		for i := 0; i < len(headers); i += 2 {
 			r.Header.Set(headers[i], headers[i+1])
 		}
-		return s.guardAdmin(s.identify(r, s.authenticate(r))) == nil
+		return s.guards.admin(s.guards.identify(r, s.keys.authenticate(r))) == nil
 	}
 	open := New(Options{})
 	require.True(t, isAdmin(open, "http://localhost/"))
@@ -48,11 +48,11 @@ func TestWhoIsAnAdmin(t *testing.T) {
 	require.False(t, isAdmin(locked, "http://localhost/", "X-Api-Key", "b"))
 	fromListedPage := httptest.NewRequest(http.MethodPost, "http://localhost/models/unload", nil)
 	fromListedPage.Header = http.Header{"X-Api-Key": {"b"}, "Origin": {"https://app.example"}}
-	require.Error(t, locked.guardControls(locked.identify(fromListedPage, locked.authenticate(fromListedPage))))
-	require.Equal(t, "bob", locked.nameOf(tenant.Name(tenant.WithKey(t.Context(), "b"))))
+	require.Error(t, locked.guards.controls(locked.guards.identify(fromListedPage, locked.keys.authenticate(fromListedPage))))
+	require.Equal(t, "bob", locked.keys.nameOf(tenant.Name(tenant.WithKey(t.Context(), "b"))))
 
 	locked.SetKeys(nil, nil)
-	require.Nil(t, locked.authenticate(httptest.NewRequest(http.MethodGet, "/", nil)), "a server that had keys never opens")
+	require.Nil(t, locked.keys.authenticate(httptest.NewRequest(http.MethodGet, "/", nil)), "a server that had keys never opens")
 }
 
 func TestRefusedKeysDoNotFloodTheLog(t *testing.T) {

@@ -51,19 +51,19 @@ func (k *refusedKeys) count() int {
 	return k.total
 }
 
-// refuseKey logs a request that has no accepted key, and returns its error.
-func (s *Server) refuseKey(r *http.Request) error {
+// refuse logs a request that has no accepted key, and returns its error.
+func (k *keys) refuse(r *http.Request) error {
 	refused := refusedKey{from: r.RemoteAddr, cause: "none was sent"}
 	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
 		refused.from = host
 	}
 	for _, key := range givenKeys(r) {
 		refused.cause = "unknown"
-		if name := s.nameOf(hashOf(key)); name != "" {
+		if name := k.nameOf(hashOf(key)); name != "" {
 			refused.cause = "revoked from " + name
 			break
 		}
 	}
-	s.refusedKeys.add(refused, time.Now(), s.options.Log)
+	k.refused.add(refused, time.Now(), k.log)
 	return errInvalidKey
 }

@@ -41,10 +41,10 @@ type route struct {
 func (s *Server) routeTable() []route {
 	return slices.Concat(s.switchedOffRoutes(), s.vertexRoutes(), s.modelRoutes(), generationRoutes(s.responses), embeddingRoutes(), s.stateRoutes(), s.streamRoutes(), s.uiRoutes(), []route{
 		{method: "GET", paths: []string{"/cache"}, handle: page.Serve, errors: wire.LlamaError, public: true},
-		{method: "GET", paths: []string{"/cache/queue"}, handle: s.withCatalog(serveQueue), errors: wire.LlamaError, guard: s.guardTotals},
+		{method: "GET", paths: []string{"/cache/queue"}, handle: s.withCatalog(serveQueue), errors: wire.LlamaError, guard: s.guards.totals},
 		{method: "GET", paths: []string{"/cache/requests"}, handle: s.serveExplanations, errors: wire.LlamaError},
-		{method: "GET", paths: []string{"/cache/usage"}, handle: s.serveUsage, errors: wire.LlamaError, guard: s.guardTotals},
-		{method: "GET", paths: []string{"/cache/tiers"}, handle: s.serveTiers, errors: wire.LlamaError, guard: s.guardTotals},
+		{method: "GET", paths: []string{"/cache/usage"}, handle: s.serveUsage, errors: wire.LlamaError, guard: s.guards.totals},
+		{method: "GET", paths: []string{"/cache/tiers"}, handle: s.serveTiers, errors: wire.LlamaError, guard: s.guards.totals},
 	})
 }
 
@@ -76,7 +76,7 @@ func (s *Server) routes() http.Handler {
 	}
 	router.NotFoundHandler = s.withStaticFiles(refusal(http.StatusNotFound, "no such route"))
 	router.MethodNotAllowedHandler = refusal(http.StatusMethodNotAllowed, "wrong method for this route")
-	return underPrefix(s.options.Prefix, s.withCORS(s.guardPrivate(router)))
+	return underPrefix(s.options.Prefix, s.withCORS(s.guards.protectPrivateRoutes(router)))
 }
 
 // underPrefix gives next the clean path below the prefix.
@@ -127,10 +127,10 @@ func (s *Server) handler(route route) http.HandlerFunc {
 
 func (s *Server) answer(route route, reply *wire.Reply, r *http.Request) (err error) {
 	defer fault.Recover(&err)
-	holder := s.authenticate(r)
-	r = s.identify(r, holder)
+	holder := s.keys.authenticate(r)
+	r = s.guards.identify(r, holder)
 	if holder == nil && !route.public {
-		return s.refuseKey(r)
+		return s.keys.refuse(r)
 	}
 	defer func(r *http.Request) { countRefusal(r, err) }(r)
 	if route.guard != nil {

@@ -13,6 +13,19 @@ import (
 	"simmer/server/internal/wire"
 )
 
+// conversationsAPI lists the conversations that the cache holds, and erases them.
+type conversationsAPI struct {
+	holdings *allHoldings
+	keys     *keys
+}
+
+func (api conversationsAPI) routes(g guards) []route {
+	return []route{
+		{method: "GET", paths: []string{"/cache/conversations"}, handle: api.list, errors: wire.LlamaError, guard: g.conversations},
+		{method: "DELETE", paths: []string{"/cache/conversations/{id}"}, handle: api.erase, errors: wire.LlamaError, guard: g.conversations},
+	}
+}
+
 // heldConversation is an entry of GET /cache/conversations. Only its owner gets the title.
 type heldConversation struct {
 	ID      string    `json:"id"`
@@ -26,11 +39,6 @@ type heldConversation struct {
 	Title   string    `json:"title,omitempty"`
 }
 
-// guardConversations refuses a name that may be a stranger's, under which all clients of a server without keys are one tenant.
-func (s *Server) guardConversations(r *http.Request) error {
-	return s.guardName(r, "conversations are shown")
-}
-
 // ownConversations picks the caller's. The folder does not say whose a salted one is, so after a restart it takes the salt.
 func ownConversations(r *http.Request) held.Picker {
 	name, salted := tenant.Name(r.Context()), tenant.Namespace(r.Context(), r.URL.Query().Get("cache_salt"))
@@ -41,13 +49,13 @@ func ownConversations(r *http.Request) held.Picker {
 	}
 }
 
-func (s *Server) listConversations(reply *wire.Reply, r *http.Request) error {
+func (api conversationsAPI) list(reply *wire.Reply, r *http.Request) error {
 	isOwn, listed := ownConversations(r), []heldConversation{}
 	picks := isOwn
 	if seesEveryone(r) {
 		picks = func(string, string) bool { return true }
 	}
-	for _, h := range s.holdingsFor(r) {
+	for _, h := range api.holdings.visibleTo(r) {
 		conversations, err := h.conversations.Get(r.Context(), picks)
 		if err != nil {
 			return err
@@ -56,12 +64,12 @@ func (s *Server) listConversations(reply *wire.Reply, r *http.Request) error {
 			entry := heldConversation{
 				ID: c.ID, Model: c.Model, Tokens: c.Tokens, Bytes: c.Bytes, Tier: string(c.Tier), LastUse: c.UsedAt.UTC().Truncate(time.Millisecond),
 			}
-			entry.Owner = s.nameOf(c.Tenant)
+			entry.Owner = api.keys.nameOf(c.Tenant)
 			if entry.Own = isOwn(c.Namespace, c.Tenant); entry.Own {
 				entry.Title = c.Title
 			}
 			// A shared cache does not know who sent what.
-			if entry.Own && !s.options.SharedCache {
+			if entry.Own && !api.keys.shareOneCache {
 				entry.Owner = tenant.PersonOf(r.Context()).Name
 			}
 			listed = append(listed, entry)
@@ -71,7 +79,7 @@ func (s *Server) listConversations(reply *wire.Reply, r *http.Request) error {
 	return reply.JSON(wire.Object{"conversations": listed})
 }
 
-func (s *Server) eraseConversation(reply *wire.Reply, r *http.Request) error {
+func (api conversationsAPI) erase(reply *wire.Reply, r *http.Request) error {
 	id, isOwn, isErased := mux.Vars(r)["id"], ownConversations(r), false
 	erase := func(h *holdings) (err error) {
 		if isErased, err = h.conversations.Erase(r.Context(), id, isOwn); err != nil && r.Context().Err() == nil {
@@ -79,10 +87,10 @@ func (s *Server) eraseConversation(reply *wire.Reply, r *http.Request) error {
 		}
 		return err
 	}
-	for m, h := range s.holdingsFor(r) {
+	for m, h := range api.holdings.visibleTo(r) {
 		own, err := h.conversations.Get(r.Context(), isOwn)
 		if slices.ContainsFunc(own, func(c held.Conversation) bool { return c.HasID(id) }) {
-			err = s.changeHoldings(m, r, erase)
+			err = api.holdings.change(m, r, erase)
 		}
 		if err != nil {
 			return err

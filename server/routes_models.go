@@ -24,11 +24,11 @@ func (s *Server) modelRoutes() []route {
 		{method: "GET", paths: []string{"/models/sse"}, handle: s.streamModelEvents, errors: wire.LlamaError},
 		{method: "POST", paths: []string{"/models"}, handle: s.withLibrary(s.downloadModel), errors: wire.LlamaError},
 		{method: "DELETE", paths: []string{"/models"}, handle: s.withLibrary(s.deleteModel), errors: wire.LlamaError},
-		{method: "POST", paths: []string{"/models/load"}, handle: s.withCatalog(loadModel), errors: wire.LlamaError, guard: s.guardControls},
-		{method: "POST", paths: []string{"/models/unload"}, handle: s.withCatalog(s.unloadModel), errors: wire.LlamaError, guard: s.guardControls},
+		{method: "POST", paths: []string{"/models/load"}, handle: s.withCatalog(loadModel), errors: wire.LlamaError, guard: s.guards.controls},
+		{method: "POST", paths: []string{"/models/unload"}, handle: s.withCatalog(s.unloadModel), errors: wire.LlamaError, guard: s.guards.controls},
 		{method: "GET", paths: []string{"/props"}, handle: s.withCatalog(s.props), errors: wire.LlamaError},
 		{method: "POST", paths: []string{"/props"}, handle: s.withCatalog(s.setProps), errors: wire.LlamaError},
-		{method: "GET", paths: []string{"/metrics"}, handle: s.withCatalog(s.serveMetrics), errors: wire.LlamaError, guard: s.guardTotals},
+		{method: "GET", paths: []string{"/metrics"}, handle: s.withCatalog(s.serveMetrics), errors: wire.LlamaError, guard: s.guards.totals},
 	}
 }
 
@@ -49,7 +49,7 @@ func (s *Server) withLibrary(handle func(*catalog, *wire.Reply, *http.Request) e
 		if !c.byName {
 			return errOneModel
 		}
-		if err := s.guardLibrary(r); err != nil {
+		if err := s.guards.library(r); err != nil {
 			return err
 		}
 		return handle(c, reply, r)
@@ -66,10 +66,10 @@ func (s *Server) listModels(c *catalog, reply *wire.Reply, r *http.Request) erro
 	}
 	if reload := r.URL.Query().Get("reload"); reload != "" && reload != "0" && reload != "false" {
 		// The list needs no key, but a reload may unload models.
-		if s.authenticate(r) == nil {
-			return s.refuseKey(r)
+		if s.keys.authenticate(r) == nil {
+			return s.keys.refuse(r)
 		}
-		if err := s.guardLibrary(r); err != nil {
+		if err := s.guards.library(r); err != nil {
 			return err
 		}
 		if err := s.reload(); err != nil {
@@ -95,7 +95,7 @@ var errCauseNeedsKey = errors.New("send an API key to see the cause")
 // hideSetup leaves out the flags and the causes of failures if the request lacks a key. They show the server's folders
 // and its templates' variables.
 func (s *Server) hideSetup(r *http.Request, listings ...native.Listing) {
-	if s.authenticate(r) != nil {
+	if s.keys.authenticate(r) != nil {
 		return
 	}
 	for _, listing := range listings {
@@ -150,7 +150,7 @@ func (s *Server) unloadModel(c *catalog, reply *wire.Reply, r *http.Request) err
 	}
 	paused := false
 	if s.shelf.isUnfinished(name) {
-		if err := s.guardLibrary(r); err != nil {
+		if err := s.guards.library(r); err != nil {
 			return err
 		}
 		paused = s.shelf.pause(name)

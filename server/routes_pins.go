@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -17,12 +16,15 @@ import (
 	"simmer/server/internal/wire"
 )
 
-// guardPins also refuses guests, who count as admins on a server without keys.
-func (s *Server) guardPins(r *http.Request) error {
-	if tenant.IsGuest(r.Context()) {
-		return cmp.Or(s.guardName(r, "pins are changed"), errForeignPage)
+// pinsAPI lists, adds and removes pins.
+type pinsAPI struct{ holdings *allHoldings }
+
+func (api pinsAPI) routes(g guards) []route {
+	return []route{
+		{method: "GET", paths: []string{"/cache/pins"}, handle: api.list, errors: wire.LlamaError},
+		{method: "POST", paths: []string{"/cache/pins"}, serve: addPin, errors: wire.LlamaError, guard: g.pins},
+		{method: "DELETE", paths: []string{"/cache/pins/{name}"}, handle: api.remove, errors: wire.LlamaError, guard: g.pins},
 	}
-	return s.guardAdmin(r)
 }
 
 // seesEveryone is true of those who may see the others' counts.
@@ -30,11 +32,11 @@ func seesEveryone(r *http.Request) bool {
 	return tenant.PersonOf(r.Context()).IsAdmin && !tenant.IsGuest(r.Context())
 }
 
-func (s *Server) listPins(reply *wire.Reply, r *http.Request) error {
+func (api pinsAPI) list(reply *wire.Reply, r *http.Request) error {
 	own, isGuest := tenant.Namespace(r.Context(), r.URL.Query().Get("cache_salt")), tenant.IsGuest(r.Context())
 	picks := func(audience string) bool { return seesEveryone(r) || audience == own || audience == "" && !isGuest }
 	listed, budget, used := []pins.Listing{}, int64(0), int64(0)
-	for _, h := range s.holdingsFor(r) {
+	for _, h := range api.holdings.visibleTo(r) {
 		listed, budget = append(listed, h.pins.List(picks)...), min(budget+h.pins.Budget(), 1<<60)
 	}
 	for _, pin := range listed {
@@ -82,13 +84,13 @@ func cannotPin(name string, cause error) error {
 	return &described
 }
 
-func (s *Server) removePin(reply *wire.Reply, r *http.Request) error {
+func (api pinsAPI) remove(reply *wire.Reply, r *http.Request) error {
 	name, isFound := mux.Vars(r)["name"], false
-	for m, h := range s.holdingsFor(r) {
+	for m, h := range api.holdings.visibleTo(r) {
 		if !h.pins.Has(name) {
 			continue
 		}
-		if err := s.changeHoldings(m, r, func(h *holdings) error { return h.pins.Remove(r.Context(), name) }); err != nil {
+		if err := api.holdings.change(m, r, func(h *holdings) error { return h.pins.Remove(r.Context(), name) }); err != nil {
 			return err
 		}
 		isFound = true

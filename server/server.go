@@ -63,8 +63,8 @@ type Server struct {
 	archive      *archive.Archive
 	pinner       *chat.Pinner
 	admission    admission
-	keyring      atomic.Pointer[keyring]
-	refusedKeys  refusedKeys
+	keys         *keys
+	guards       guards
 	usage        usage.Ledger
 	responses    *responses.API
 	metrics      *metrics
@@ -78,16 +78,16 @@ type Server struct {
 	drain context.CancelFunc
 	// retained holds a *retained for each model's name, file and adapters.
 	retained sync.Map
-	// holdings holds the *holdings of the latest load of each model, by name.
-	holdings sync.Map
+	holdings *allHoldings
 }
 
 // New returns a server without a model.
 func New(options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.Default())
 	s := &Server{options: options, metrics: newMetrics(), streams: resume.New()}
-	s.keyring.Store(&keyring{names: map[string]string{}})
-	s.SetKeys(options.APIKeys, options.People)
+	s.keys = newKeys(options, &s.usage)
+	s.guards = guards{hasKeys: options.HasKeys(), allowedHosts: options.AllowedHosts, listedOrigins: options.CORS.Origins}
+	s.holdings = &allHoldings{catalog: &s.catalog, permitLoad: s.permitLoad, log: options.Log}
 	s.openHistory()
 	s.admission.maxRequests = int64(cmp.Or(options.MaxRequests, defaultMaxRequests))
 	s.admission.budget = inflight.NewBudget(inflight.DefaultLimits)
@@ -102,6 +102,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.Se
 
 // Drain ends what would never end by itself: the streams of /models/sse, and downloads.
 func (s *Server) Drain() { s.drain() }
+
+// SetKeys replaces Options.APIKeys and Options.People, and ends the requests of the keys that are gone.
+// Only one goroutine may call it at a time.
+func (s *Server) SetKeys(unnamed []string, people []Person) { s.keys.replace(unnamed, people) }
 
 // SetModel starts serving a model, under any name. The model and its scheduler remain the caller's.
 func (s *Server) SetModel(m Model) error { return s.setModel(m, m.Scheduler) }

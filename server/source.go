@@ -135,7 +135,7 @@ func (m *served) attach(model Model, scheduler scheduler) error {
 	if err != nil {
 		return err
 	}
-	if err := m.server.openHoldings(b, model); err != nil {
+	if err := m.server.holdings.open(b, model); err != nil {
 		return err
 	}
 	described := b.description()

@@ -13,16 +13,29 @@ import (
 	"simmer/server/internal/tenant"
 )
 
+// identify notes a request's tenant and person. The holder may be nil.
+func (g guards) identify(r *http.Request, h *holder) *http.Request {
+	if h == nil {
+		return r.WithContext(g.withTenant(r, ""))
+	}
+	ctx, person := g.withTenant(r, h.cacheKey), h.Person
+	// Any web site can be a guest of a server without keys.
+	if !g.hasKeys && tenant.IsGuest(ctx) {
+		person.IsAdmin = false
+	}
+	return r.WithContext(tenant.WithPerson(ctx, person))
+}
+
 // withTenant decides whose cache a request uses. Hits tell what a cache holds, so each web site gets its own: a page
 // shows itself by its origin, or by the name that its site has pointed at this server.
 //
 // A key does not admit a page to that key's cache, since a proxy may add one to whatever the browser sends. It does make
 // the name irrelevant, since a site that borrows the server's address has no key.
-func (s *Server) withTenant(r *http.Request, key string) context.Context {
-	ctx, keyless := tenant.WithKey(r.Context(), key), !s.options.HasKeys()
+func (g guards) withTenant(r *http.Request, key string) context.Context {
+	ctx, keyless := tenant.WithKey(r.Context(), key), !g.hasKeys
 	origin, isForeign := foreignOrigin(r)
 	name := hostName(r)
-	if !keyless || s.ownsName(name) {
+	if !keyless || g.ownsName(name) {
 		name = ""
 	}
 	if !isForeign && name == "" {
@@ -55,8 +68,8 @@ func hostName(r *http.Request) string { return (&url.URL{Host: strings.ToLower(r
 var privateName = regexp.MustCompile(`^[^.]*$|\.(localhost|local|internal|lan|home\.arpa)$`)
 
 // ownsName is false for a name that a stranger may have pointed at this server, to make a page of theirs same-origin.
-func (s *Server) ownsName(host string) bool {
+func (g guards) ownsName(host string) bool {
 	_, err := netip.ParseAddr(host)
 	return err == nil || privateName.MatchString(host) ||
-		slices.ContainsFunc(s.options.AllowedHosts, func(allowed string) bool { return strings.EqualFold(allowed, host) })
+		slices.ContainsFunc(g.allowedHosts, func(allowed string) bool { return strings.EqualFold(allowed, host) })
 }

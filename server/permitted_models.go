@@ -9,20 +9,6 @@ import (
 	"simmer/server/internal/tenant"
 )
 
-// guardAdmin keeps all but admins from changing the server. Without keys, everyone is one but guests.
-func (s *Server) guardAdmin(r *http.Request) error {
-	switch {
-	case tenant.PersonOf(r.Context()).IsAdmin:
-		return nil
-	case s.options.HasKeys():
-		return forbidden("only an admin's key may do that")
-	}
-	if err := s.guardName(r, "the server is managed"); err != nil {
-		return err
-	}
-	return errForeignPage
-}
-
 // permitModel refuses a model that the request's person may not use.
 func permitModel(m *served, r *http.Request) error {
 	person, names := tenant.PersonOf(r.Context()), m.listing().Names
