@@ -39,7 +39,7 @@ func TestAdviceNamesOnlyFlagsThatWouldHelp(t *testing.T) {
 		cause, flag string
 	}{
 		"a clock":                       {withTools, clock, "volatile_text", "--stabilize volatile"},
-		"a clock in another chat":       {withTools, clockAnew, "volatile_text", ""},
+		"a clock in another chat":       {withTools, clockAnew, "volatile_text", "--stabilize volatile"},
 		"a clock that cannot be pinned": {stabilized, func(d *dialogue) { d.system = strings.Replace(d.system, "58\n", "58\n1\n", 1); clock(d) }, "volatile_text", ""},
 		"a request without the cache":   {withTools, func(d *dialogue) { d.fields["cache_prompt"] = false }, "disabled", ""},
 	} {

@@ -203,7 +203,7 @@ func TestEraseReachesTheOldTextThatChunksWereReusedFrom(t *testing.T) {
 			for turn := range 4 {
 				history = append(history, message("assistant", "Yes."), message("user", p.Text(uint64(turn), 100)+password+p.Text(9, 100)))
 				system := message("system", fmt.Sprintf("It is 9:0%d.\n%s", turn, p.Text(100, 700)))
-				p.Call(chatRoute, object{"messages": append([]object{system}, history...), "id_slot": 0, "max_tokens": 4})
+				p.Call("/v1/responses", object{"input": append([]object{system}, history...), "id_slot": 0, "max_output_tokens": 16})
 				p.awaitUploads()
 			}
 			require.True(t, p.Call("/cache/requests", nil).Get("0.approximate").Bool())

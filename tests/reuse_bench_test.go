@@ -22,7 +22,10 @@ type drifting struct {
 	messages     [][]int
 }
 
-const messageTokens = 40
+const (
+	messageTokens = 40
+	unchanged     = "nothing changes"
+)
 
 func (d *drifting) take(n int) []int {
 	taken := d.text[:n]
@@ -30,14 +33,17 @@ func (d *drifting) take(n int) []int {
 	return taken
 }
 
+func clockAt(turn int) string { return fmt.Sprintf("Current time: %d:%02d\n", 8+turn/7, turn*17%60) }
+
 // drifts change a conversation before a turn, and return the first line of its prompt.
 var drifts = map[string]func(d *drifting, turn int) string{
-	"nothing changes": func(*drifting, int) string { return "" },
+	unchanged: func(*drifting, int) string { return "" },
+	"a clock": func(_ *drifting, turn int) string { return clockAt(turn) },
 	"a clock, and a message trimmed every tenth turn": func(d *drifting, turn int) string {
 		if turn%10 == 1 {
 			d.messages[turn/2] = d.Tokenize(" [trimmed]")
 		}
-		return fmt.Sprintf("Current time: %d:%02d\n", 8+turn/7, turn*17%60)
+		return clockAt(turn)
 	},
 	"the oldest message dropped every turn": func(d *drifting, turn int) string {
 		d.messages = d.messages[min(turn, 1):]
@@ -83,7 +89,7 @@ func BenchmarkCacheReuseError(b *testing.B) {
 				text = append(text, server.Tokenize(string(data))...)
 			}
 			for name, drift := range drifts {
-				reused, wrong, prefilled := map[int]float64{}, map[int]float64{}, int64(0)
+				reused, wrong, prefilled, approximate := map[int]float64{}, map[int]float64{}, int64(0), 0
 				for i := range conversations {
 					d := &drifting{process: server, text: text[i*len(text)/(conversations+1):]}
 					d.instructions = d.take(300)
@@ -100,14 +106,25 @@ func BenchmarkCacheReuseError(b *testing.B) {
 							continue
 						}
 						following, exact := d.text[:probes], object{"cache_salt": fmt.Sprint("cold", name, i, turn)}
+						// First, since the others may push moved chunks out of the pool.
+						warm := nextTokens(server, prompt, following, reusing)
+						if server.Call("/cache/requests", nil).Get("0.approximate").Bool() {
+							approximate++
+						}
 						cold := nextTokens(server, prompt, following, exact)
-						reused[turn] += meanDivergence(cold, nextTokens(server, prompt, following, reusing)) / conversations
+						reused[turn] += meanDivergence(cold, warm) / conversations
+						if name != unchanged {
+							continue
+						}
 						other := slices.Concat(text[len(text)-len(prompt):][:len(prompt)-messageTokens], prompt[len(prompt)-messageTokens:])
 						wrong[turn] += meanDivergence(cold, nextTokens(server, other, following, exact)) / conversations
 					}
 				}
-				b.Logf("%s: %.4f after 1 turn and %.4f after %d; a wrong prefix %.4f and %.4f; %d tokens prefilled",
-					name, reused[1], reused[turns], turns, wrong[1], wrong[turns], prefilled/conversations)
+				b.Logf("%s: %.4f after 1 turn and %.4f after %d; %d of %d were approximate; %d tokens prefilled",
+					name, reused[1], reused[turns], turns, approximate, 2*conversations, prefilled/conversations)
+				if name == unchanged {
+					b.Logf("a wrong prefix: %.4f and %.4f", wrong[1], wrong[turns])
+				}
 			}
 		})
 	}

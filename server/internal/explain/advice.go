@@ -1,5 +1,7 @@
 package explain
 
+import "simmer/server/internal/volatile"
+
 // Setup is how the server ran a request, as far as that bears on what can be done about a miss.
 type Setup struct {
 	StabilizesVolatile, StabilizesTools bool
@@ -14,11 +16,12 @@ func (s Setup) diskEvicts() bool { return s.DiskBudget > 0 && s.DiskBytes >= s.D
 
 // advise names only remedies that are not in use yet, and that could have helped.
 func advise(f finding, old, now *outline) string {
-	inOwnSystemPrompt := f.continues && f.message == 0 && now.leading > 0
+	// Another conversation's system prompt serves only if nothing but its clock differs.
+	canBePinned := f.message == 0 && now.leading > 0 && (f.continues || old != nil && volatile.WithoutClock(old.system) == volatile.WithoutClock(now.system))
 	switch {
 	case f.reused:
 		return "Nothing to change: --cache-reuse kept the cached text after what had changed."
-	case f.cause == VolatileText && (now.StabilizesVolatile || !inOwnSystemPrompt):
+	case f.cause == VolatileText && (now.StabilizesVolatile || !canBePinned):
 		return "Move the value that changes to the end of the newest message."
 	case f.cause == ToolsReordered && now.StabilizesTools:
 		return "Nothing to change: --stabilize tools has sorted them, and keeps this order from now on."

@@ -99,3 +99,11 @@ type Summary struct {
 	cachedPositions int
 	begun           bool
 }
+
+// CachedAs returns the tokens by which an erase finds the request: its prompt, or the base that is cached in its place.
+func (s Summary) CachedAs() []llama.Token {
+	if s.Base != nil {
+		return s.Base
+	}
+	return s.Prompt
+}

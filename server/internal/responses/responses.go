@@ -56,7 +56,7 @@ func (a *API) Create(chatter *generate.Chatter, reply *wire.Reply, r *http.Reque
 		}
 		stored, err := newRecord(who, past, q.Input, w.response)
 		if err == nil {
-			a.keep(owner, stored, summary.Prompt)
+			a.keep(owner, stored, summary.CachedAs())
 		}
 		return err
 	})
