@@ -41,6 +41,9 @@ func TestArchitectures(t *testing.T) {
 				if reason == "" && (testkit.Full() || name == "mamba-dense") {
 					sweep(t, model, "--whole-state")
 				}
+				if reason == "" {
+					patchChanges(t, model)
+				}
 				mu.Lock()
 				defer mu.Unlock()
 				if reason != "" {
@@ -132,23 +135,43 @@ func sweep(t *testing.T, model string, args ...string) (refusal string) {
 	}
 	c.resumeTogether(trunk)
 	drafted := c.resumeAfterAReply(trunk)
-	// Reused chunks are approximate, but they must not end the process or spoil what follows.
-	long := generatedTokens(random, 560)
-	for _, prompt := range [][]int32{
-		slices.Concat(first[:30], second),
-		long,
-		slices.Concat(long[:40], long[70:120], first[:20], long[125:], first[:10]),
-	} {
-		reply := server.Call("/completion", with(nextTokenRequest(prompt, true), object{"n_cache_reuse": 16, "n_predict": 3}))
-		t.Logf("%d of %d tokens reused", reply.Get("timings.cache_n").Int(), len(prompt))
-	}
-	c.resume("the text that was patched", long, generatedTokens(random, ending))
+	// Moved chunks are approximate, but they must not end the process or spoil what follows.
+	edited := nextTokenRequest(slices.Concat(first[:30], second), true)
+	edited["n_cache_reuse"] = 16
+	server.Call("/completion", edited)
 	server.Call(chatRoute, object{"messages": []object{message("user", "Hello")}, "max_tokens": 2})
 	c.server = server.restart(syscall.SIGTERM)
 	c.resume("the tip after a restart", trunk, generatedTokens(random, ending))
 	c.resume("behind it after a restart", first, generatedTokens(random, ending))
 	t.Logf("%v: hits are at most %.4f of a wrong prefix's effect from a cold run; %d tokens drafted", args[10:], c.worst, drafted)
 	return ""
+}
+
+// patchChanges has prompts reuse chunks. These models are so sensitive that only the error of a tiny change says much.
+func patchChanges(t *testing.T, model string) {
+	args, length := []string{"-m", model, "-c", "1024", "-ub", "48", "-t", "1", "--cache-reuse", "16"}, 180
+	// Recurrent layers need more text after a change than these models are made for. Learned positions cannot be stretched.
+	architecture := architectureOf(model)
+	if !slices.Contains([]string{"gpt2", "starcoder", "mpt"}, architecture) {
+		args, length = append(args, "--override-kv", architecture+".context_length=int:1024"), 560
+	}
+	c := comparer{t: t, server: launch(t, simmerBinary(t), t.TempDir(), args), random: testkit.Rand(2)}
+	// The engine gives these two a window that is longer than the prompts.
+	reuses := !strings.Contains(c.server.log.String(), "--cache-reuse has no effect") && architecture != "llama4" && architecture != "smallthinker"
+	old := generatedTokens(c.random, length)
+	c.resume("cold", nil, old)
+	reuse := func(parts ...[]int32) (share float64) {
+		prompt := slices.Concat(append(parts, generatedTokens(c.random, 10))...)
+		reply := c.server.Call("/completion", with(nextTokenRequest(prompt, true), object{"n_predict": 2}))
+		assert.Equal(t, reuses, reply.Get("timings.cache_n").Int() > int64(length/2), c.server.log)
+		share, _ = c.shareOfAWrongPrefix(reply, prompt)
+		return share
+	}
+	share := reuse(old[:20], []int32{old[20] ^ 1}, old[21:])
+	t.Logf("reused chunks are %.4f of a wrong prefix's effect from a cold run", share)
+	assert.Less(t, share, 0.25)
+	reuse(old[:5], old[10:40], generatedTokens(c.random, 8), old[42:]) // some positions empty, and some taken twice
+	c.resume("the text that was patched", old, generatedTokens(c.random, ending))
 }
 
 func generatedTokens(random *rand.Rand, n int) []int32 {
@@ -215,16 +238,20 @@ func (c *comparer) resumeAfterAReply(known []int32) (drafted int64) {
 	return reply.Get("timings.draft_n").Int()
 }
 
-func (c *comparer) judge(what string, reply gjson.Result, known, added []int32) {
+// shareOfAWrongPrefix is a reply's distance from a cold run over the effect of a wrong prefix.
+func (c *comparer) shareOfAWrongPrefix(reply gjson.Result, prompt []int32) (share, effect float64) {
 	cold := func(prompt []int32) gjson.Result {
 		return c.server.Call("/completion", nextTokenRequest(prompt, false))
 	}
-	prompt := slices.Concat(known, added)
 	want := cold(prompt)
 	wrong := slices.Concat(generatedTokens(c.random, len(prompt)-ending), prompt[len(prompt)-ending:])
-	effect := logprobDistance(c.t, want, cold(wrong))
+	effect = logprobDistance(c.t, want, cold(wrong))
+	return logprobDistance(c.t, want, reply) / effect, effect
+}
+
+func (c *comparer) judge(what string, reply gjson.Result, known, added []int32) {
+	share, effect := c.shareOfAWrongPrefix(reply, slices.Concat(known, added))
 	require.Greater(c.t, effect, leastEffect, "%s: this model cannot show a wrong prefix", what)
-	share := logprobDistance(c.t, want, reply) / effect
 	c.worst = max(c.worst, share)
 	assert.Less(c.t, share, toleratedShare, "%s; a wrong prefix moves a log-probability by %g", what, effect)
 	assert.GreaterOrEqual(c.t, int(reply.Get("timings.cache_n").Int()), len(known)-uncachedTail, "%s came back cold", what)
