@@ -57,12 +57,15 @@ func TestAClockAndATrimmedMessageCostLittle(t *testing.T) {
 }
 
 func TestAQuestionAboutChangedTextIsAnsweredFromTheNewText(t *testing.T) {
-	c := serve(t, "trained", reusingChunks)
-	ask := func(clock, name, code, question, opening string) (answer string) {
+	// Such keys cannot be moved, so the changes are patched in.
+	c := serve(t, "trained", reusingChunks, func(s *setup) { s.context.KeyType = "bf16" })
+	ask := func(clock, name, output, question, opening string) (answer string) {
 		reply := c.Call(chatRoute, object{"temperature": 0, "max_tokens": 8, "messages": []object{
 			message("system", "The current time is "+clock+".\n"+strings.Repeat("Be polite, and keep each answer short. ", 6)+"The user's name is "+name+".\n"+
 				strings.Repeat("Never make anything up. ", 12)),
-			message("user", "The tool says: the access code is "+code+".\n"+strings.Repeat("The build has passed, and all files are in place. ", 25)),
+			message("user", "Run the tool."),
+			message("assistant", "I am running it."),
+			message("user", "The tool says: "+output+"\n"+strings.Repeat("The build has passed, and all files are in place. ", 25)),
 			message("assistant", "I have read it."),
 			message("user", question),
 			message("assistant", opening),
@@ -70,12 +73,14 @@ func TestAQuestionAboutChangedTextIsAnsweredFromTheNewText(t *testing.T) {
 		require.Equal(t, clock != "09:58", c.Call("/cache/requests", nil).Get("0.approximate").Bool())
 		return reply.Get("choices.0.message.content").Str
 	}
-	require.Contains(t, ask("09:58", "Alice", "4821", "What is the access code?", "The access code is"), "4821")
+	const whichCode, theCode = "What is the access code?", "The access code is"
+	require.Contains(t, ask("09:58", "Alice", "the access code is 4821.", whichCode, theCode), "4821")
 	for want, question := range map[string][2]string{
 		"14:23":  {"What is the current time?", "The current time is"},
 		"Robert": {"What is my name?", "Your name is"},
-		"7395":   {"Which access code did the tool give?", "The access code is"},
+		"7395":   {whichCode, theCode},
 	} {
-		require.Contains(t, ask("14:23", "Robert", "7395", question[0], question[1]), want)
+		require.Contains(t, ask("14:23", "Robert", "the access code is 7395.", question[0], question[1]), want)
 	}
+	require.NotContains(t, ask("14:23", "Robert", "nothing.", whichCode, theCode), "4821", "what was removed is gone")
 }

@@ -34,6 +34,8 @@ type Request struct {
 	// ReuseChunk, if above 0, lets runs of at least so many cached tokens be used after text that
 	// has changed. The answer then only approximates that of a cold run.
 	ReuseChunk int
+	// FirstQuestion is where a chat's first user message begins, and where the reply to it does. It tells one conversation's chunks from another's.
+	FirstQuestion Range
 	// Adapters apply to this request alone, and its state serves only requests with the same ones.
 	Adapters []llama.ScaledAdapter
 	// Shift is nil for a reply that ends when the context is full.
@@ -53,6 +55,7 @@ type Request struct {
 type (
 	Generator = pool.Generator
 	Share     = plan.Share
+	Range     = plan.Range
 	Shift     = plan.Shift
 	Result    = plan.Result
 	Tier      = plan.Tier
@@ -94,7 +97,7 @@ func (r Request) job(ctx context.Context, generator Generator, shape llama.Shape
 	}
 	return &plan.Job{
 		Namespace: r.Namespace + adapters, Tenant: r.Tenant, Marks: r.Marks, Images: images, NoCache: r.NoCache, ReuseChunk: r.ReuseChunk,
-		Share: r.Share, Shift: r.Shift, MaxTokens: r.MaxTokens, Repeatable: r.Repeatable, Adapters: adapters, Note: r.Note, Owner: work,
+		FirstQuestion: r.FirstQuestion, Share: r.Share, Shift: r.Shift, MaxTokens: r.MaxTokens, Repeatable: r.Repeatable, Adapters: adapters, Note: r.Note, Owner: work,
 		// Growing copies the prompt here, and not on the scheduler's goroutine at the first token.
 		Tokens: slices.Grow(slices.Clip(r.Prompt), 1), PromptTokens: len(r.Prompt), ArrivedAt: time.Now(), Idle: generator == nil,
 	}, work, nil

@@ -20,6 +20,9 @@ func (r *Runner) request(ctx context.Context, prompt chat.Prompt, p Params) slot
 	request.IsGuest = tenant.IsGuest(ctx)
 	if p.CacheReuse > 0 {
 		request.ReuseChunk = max(p.CacheReuse, len(prompt.Tokens)/maxReusedChunks)
+		if question, reply, _ := r.Template.FirstTurns(prompt.Tokens); reply >= 0 {
+			request.FirstQuestion = slots.Range{From: question, To: reply}
+		}
 	}
 	if r.ContextShift {
 		request.Shift = &slots.Shift{Keep: min(p.Keep, r.ContextSize()), Discard: p.Discard}

@@ -33,8 +33,12 @@ func (p *planner) admit() bool {
 			if awaited, tokens := p.sharedPrefill(j, r); awaited != nil {
 				return p.do(await{j, awaited, tokens})
 			}
+			// Old text that is no longer cached is not worth computing, and may have been erased.
+			if j.overlay != nil && r.End <= j.overlay.end().From {
+				return p.do(dropOverlay{j})
+			}
 			if needed-p.sharedWithRunning(r.source, r.pooled) <= room {
-				return p.place(j, p.withChunks(j, r))
+				return p.place(j, p.withMovedChunks(j, r))
 			}
 		}
 		blocked, searches = cmp.Or(blocked, j), searches-1

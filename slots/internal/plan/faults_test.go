@@ -51,6 +51,9 @@ func faultyCrowd(t *testing.T, seed uint64) (patched int) {
 		if j.ReuseChunk = 8 * random.IntN(2); random.IntN(2) == 0 {
 			j.Shift = &Shift{Keep: random.IntN(200), Discard: random.IntN(2) * random.IntN(100)}
 		}
+		if random.IntN(2) == 0 && len(j.Marks) > 1 {
+			j.FirstQuestion = Range{j.Marks[0], j.Marks[1]}
+		}
 		for pos := 0; pos < len(j.Tokens); pos++ {
 			if j.Tokens[pos] < 0 {
 				j.Images, pos = append(j.Images, Image{At: pos, Tokens: imageTokens, Cells: imageTokens}), pos+imageTokens
@@ -163,10 +166,10 @@ func TestRefusedStateIsRecomputedOnABusyServer(t *testing.T) {
 }
 
 func TestMovingChunksSpoilsNoIdleSequenceThatSharesThem(t *testing.T) {
-	s := newSimulation(t, Shape{PoolCells: 4000, Slots: 1, Sequences: 4, CanShift: true}, largeGPU)
+	s := newSimulation(t, Shape{PoolCells: 4000, Slots: 1, Sequences: 4, CanShift: true, CanPatch: true}, largeGPU)
 	engine := s.injectFaults(rand.New(rand.NewPCG(1, 1)), endless)
-	s.ask(chat(words(1, 50), words(2, 50), words(3, 200), words(4, 20)), 1)
-	s.ask(chat(words(1, 50), words(2, 50), words(3, 200), words(5, 20)), 1)
+	s.ask(chat(words(1, 50), words(2, 150), words(3, 200), words(4, 20)), 1)
+	s.ask(chat(words(1, 50), words(2, 150), words(3, 200), words(5, 20)), 1)
 	j := chat(words(1, 50), words(3, 200), words(5, 20))
 	j.ReuseChunk = 8
 	require.Equal(t, 270, s.ask(j, 1).notice.Result.Cached)

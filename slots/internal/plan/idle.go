@@ -78,7 +78,7 @@ func (p *planner) admitIdleWork() bool {
 		p.step.stalled = true
 		return false
 	}
-	return p.place(j, p.withChunks(j, r))
+	return p.place(j, p.withMovedChunks(j, r))
 }
 
 // leavesNewerAlone reports whether idle work can start in target, which may be nil, without the loss of state that it yields to.

@@ -32,6 +32,7 @@ type Job struct {
 	Images            []Image
 	NoCache           bool
 	ReuseChunk        int
+	FirstQuestion     Range
 	Shift             *Shift
 	MaxTokens         int
 	Repeatable        bool
@@ -58,8 +59,10 @@ type Job struct {
 
 	tenant   *tenant
 	sequence *sequence
-	overlay  *overlay
 	due      time.Time
+	// A job that reuses chunks has at most one of these: an overlay, or the sequence whose chunks it may move.
+	overlay       *overlay
+	nearestInPool *sequence
 	// sinceBatch is the batch at which the job last began to wait or to run, and lastBatch the last that it was in.
 	sinceBatch, lastBatch int
 	// furthest is the most tokens that it has had decoded.
@@ -179,10 +182,6 @@ func (w *World) release(j *Job, now time.Time) {
 		w.slots[j.Result.Slot].job = nil
 		j.tenant.running--
 	}
-	if s.isPatched() {
-		w.discard(s)
-		w.slots[j.Result.Slot].sequence = j.overlay.base
-	}
 	if j.NoCache {
 		w.discard(s)
 		w.cleanups = append(w.cleanups, ForgetDrafts{j.Result.Slot})
@@ -201,6 +200,7 @@ func (w *World) end(j *Job, err error, now time.Time) {
 	}
 	if j.overlay != nil {
 		j.describeOverlay()
+		w.discardPatched(j)
 	}
 	w.dequeue(j)
 	if j.State = Ended; j.Idle {

@@ -25,12 +25,12 @@ const (
 
 	// Patches are computed in one step and again each turn, so they have at most mostPatchTokens.
 	mostPatchTokens = 512
-	// They replace at most one in promptPerStale of a prompt's tokens, which bounds the error and the cells that the base wastes.
-	promptPerStale = 4
-	// A prompt that passes a bound keeps only changes within this part of it, such as a clock, to leave room for later ones.
-	boundPerRebase = 4
-	// An overlay leaves one in contextPerReply of the context to the reply.
-	contextPerReply = 16
+	// What they replace is at most mostStaleShare of the prompt, which bounds the error and the cells that the base wastes.
+	mostStaleShare = 0.25
+	// A prompt that passes a bound keeps only its first changes, such as a clock, within this share of it. That leaves room for later ones.
+	shareAfterOverrun = 0.25
+	// An overlay leaves at least replyShare of the context to the reply.
+	replyShare = 1.0 / 16
 )
 
 // Patch puts new tokens in the place of the positions From to To of a base. The first LeadIn of them come before From.
@@ -55,8 +55,8 @@ type overlay struct {
 	forkAt int
 	// patchTokens is the length of all patches, and staleTokens that of what they replace.
 	patchTokens, staleTokens int
-	// base is the sequence that keeps the base once the job's own is patched, or nil.
-	base *sequence
+	// sequence is the one that was last patched for it, and base the one that then kept the base. Either may be nil.
+	sequence, base *sequence
 }
 
 // end is where the base stops being the cached text, and goes on with the prompt's.
@@ -64,26 +64,29 @@ func (o *overlay) end() Chunk { return o.chunks[len(o.chunks)-1] }
 
 func (o *overlay) baseTokens() int { return len(o.prompt) + o.end().From - o.end().At }
 
-// layOver has a job that reuses chunks take the nearest cached text as its base, if that spares enough.
-func (w *World) layOver(j *Job) {
+// seekChunks finds the cached text that a job can reuse in chunks, and chooses between an overlay and moving them.
+func (w *World) seekChunks(j *Job) {
 	if j.ReuseChunk <= 0 || j.NoCache || !w.shape.CanPatch {
 		return
 	}
-	exact := w.route(j)
-	if len(j.Tokens)-exact.End < j.ReuseChunk+longestTail {
-		return
+	exact, search := w.route(j), prefix.NewSearch(j.Tokens)
+	for _, s := range w.sequences {
+		if w.shape.CanShift && s.serves(j) && !s.isPatched() && search.Offer(s.tokens) {
+			j.nearestInPool = s
+		}
 	}
-	held := w.nearest(j)
-	o, cached := w.overlayOn(j, held)
+	held, chunks := w.earlierTurn(j, search)
+	o, cached := w.overlayOf(j, held, chunks)
 	if o == nil || o.baseTokens()-cached+o.patchTokens+longestTail > len(j.Tokens)-exact.End {
 		return
 	}
-	// Moving has no bounds and frees the cells of what was removed, which suits a client that trims to fit the context.
-	if moved := w.withChunks(j, exact); moved.pooled+chunkTokens(moved.chunks) > chunkTokens(o.chunks) {
+	// Moved state is not stored, so it must gain more than a last chunk that is too short to patch before.
+	if moved := w.withMovedChunks(j, exact); moved.pooled+chunkTokens(moved.chunks) > chunkTokens(o.chunks)+followingTokens+longestTail {
 		return
 	}
 	j.Tokens = slices.Concat(held[:o.end().From], o.prompt[o.end().At:])
-	j.PromptTokens, j.Marks, j.ReuseChunk = len(j.Tokens), o.marksInBase(), 0
+	j.PromptTokens, j.Marks = len(j.Tokens), o.marksInBase()
+	j.ReuseChunk, j.nearestInPool = 0, nil
 	// Idle work only makes the base longer.
 	if j.Idle {
 		j.Follows = j.Tokens[:cached]
@@ -93,33 +96,64 @@ func (w *World) layOver(j *Job) {
 	j.Marks, j.overlay = append(j.Marks[:before], o.forkAt), o
 }
 
-// nearest returns the exact tokens in the pool, in RAM or on disk that have most of a job's, up to their first image.
-func (w *World) nearest(j *Job) []Token {
-	search := prefix.NewSearch(j.Tokens)
+// earlierTurn returns the exact tokens of the job's conversation that have most of its prompt, and the chunks that it has of them.
+func (w *World) earlierTurn(j *Job, search *prefix.Search) (held []Token, chunks []Chunk) {
+	held, chunks = w.nearest(j, search)
+	if !j.isContinuedBy(chunks) {
+		// Another conversation has more of it, such as a file that both have read.
+		held, chunks = w.nearest(j, prefix.NewSearch(j.Tokens[:j.FirstQuestion.To]))
+	}
+	if !j.isContinuedBy(chunks) {
+		return nil, nil
+	}
+	return held, chunks
+}
+
+// nearest looks in the pool, in RAM and on disk. The first of its chunks is the common prefix.
+func (w *World) nearest(j *Job, search *prefix.Search) (held []Token, chunks []Chunk) {
+	search.Reset()
 	for _, s := range w.sequences {
 		if s.serves(j) {
 			search.Offer(s.exact().Tokens)
 		}
 	}
 	w.cache.Search(j.Namespace, search)
-	if image := slices.IndexFunc(search.Nearest, func(token Token) bool { return token < 0 }); image >= 0 {
-		return search.Nearest[:image]
+	held = search.Nearest
+	if image := slices.IndexFunc(held, func(token Token) bool { return token < 0 }); image >= 0 {
+		held = held[:image]
 	}
-	return search.Nearest
+	common := prefix.Common(held, j.Tokens)
+	return held, slices.Insert(findChunks(held, j.Tokens, common, j.ReuseChunk), 0, Chunk{To: common})
 }
 
-// overlayOn returns the overlay with most of a job's changes to the held tokens, or nil, and how much of its base is cached.
+// isContinuedBy reports whether chunks come from the job's own conversation: they have its first question, or several later messages.
+// On another's base it would be listed and erased as a part of that, and would keep that one's text after an erase.
+func (j *Job) isContinuedBy(chunks []Chunk) bool {
+	const tellingMessages = 3
+	question, messages := j.FirstQuestion, 0
+	for _, chunk := range chunks {
+		if chunk.At <= question.From && question.From < chunk.end() {
+			question.From = chunk.end()
+		}
+		for _, mark := range j.Marks {
+			if mark > max(chunk.At, question.To) && mark < chunk.end() {
+				messages++
+			}
+		}
+	}
+	return question.From >= question.To || messages >= tellingMessages
+}
+
+// overlayOf returns the overlay with most of the chunks, or nil, and how much of its base is cached.
 // From the first change that it leaves out, the base is the prompt's own text.
-func (w *World) overlayOn(j *Job, held []Token) (o *overlay, cached int) {
-	common := prefix.Common(held, j.Tokens)
-	chunks := slices.Insert(findChunks(held, j.Tokens, common, j.ReuseChunk), 0, Chunk{To: common})
-	for part := 1; len(chunks) > 1; {
+func (w *World) overlayOf(j *Job, held []Token, chunks []Chunk) (o *overlay, cached int) {
+	for share := 1.0; len(chunks) > 1; {
 		o = w.newOverlay(j, chunks)
 		switch {
 		case !w.isClearOfTheTail(o):
 			chunks = chunks[:len(chunks)-1]
-		case !w.isWithinBounds(j, o, part):
-			chunks, part = chunks[:len(chunks)-1], boundPerRebase
+		case !w.isWithinBounds(j, o, share):
+			chunks, share = chunks[:len(chunks)-1], shareAfterOverrun
 		default:
 			if cached = w.routeTo(j, held[:min(o.end().To, o.forkAt)]).End; cached > o.end().From {
 				return o, cached
@@ -140,7 +174,7 @@ func (w *World) newOverlay(j *Job, chunks []Chunk) *overlay {
 	o.forkAt = o.baseTokens() - tail
 	before := chunks[0]
 	for i, after := range chunks[1:] {
-		following := min(followingTokens, after.To-after.From)
+		following := min(followingTokens, after.size())
 		patch := Patch{From: before.To, To: after.From + following}
 		if w.shape.needsCheckpoints() {
 			patch.LeadIn = min(leadInTokens, before.To, before.end())
@@ -167,12 +201,12 @@ func (w *World) isClearOfTheTail(o *overlay) bool {
 	return last.To+distance <= min(o.forkAt, o.end().To)
 }
 
-func (w *World) isWithinBounds(j *Job, o *overlay, part int) bool {
-	reply := w.shape.SequenceTokens / contextPerReply
+func (w *World) isWithinBounds(j *Job, o *overlay, share float64) bool {
+	reply := int(replyShare * float64(w.shape.SequenceTokens))
 	if j.MaxTokens > 0 {
 		reply = min(reply, j.MaxTokens)
 	}
-	return o.patchTokens*part <= mostPatchTokens && o.staleTokens*part*promptPerStale <= len(o.prompt) &&
+	return float64(o.patchTokens) <= share*mostPatchTokens && float64(o.staleTokens) <= share*mostStaleShare*float64(len(o.prompt)) &&
 		o.baseTokens()+o.patchTokens+reply < w.shape.SequenceTokens
 }
 

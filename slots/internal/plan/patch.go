@@ -42,50 +42,77 @@ func (p *planner) applyPatches() bool {
 	if j.overlay.patchTokens > p.freeCells() && p.makeRoom() {
 		return true
 	}
-	op := ApplyPatches{Job: j, Seq: s.id, At: len(s.tokens), Patches: j.overlay.patches}
-	op.base = p.sequences.cheapestIdle(func(other *sequence) bool {
-		return len(other.tokens) == op.At && other.shared[s.id] == op.At && other.resumesAt(op.At)
+	op := ApplyPatches{Job: j, Seq: s.id, At: len(s.tokens), Base: NoSequence, Patches: j.overlay.patches}
+	base := p.sequences.cheapestIdle(func(other *sequence) bool {
+		return len(other.exact().Tokens) == op.At && other.shared[s.id] == op.At && other.resumesAt(op.At)
 	})
-	if op.base != nil {
-		return p.do(op)
-	}
-	switch op.base = p.sequences.cheapestIdle(func(*sequence) bool { return true }); {
-	case op.base == nil:
+	switch spare := p.sequences.cheapestIdle(func(*sequence) bool { return true }); {
+	case base != nil:
+		op.Base = base.id
+	case spare == nil:
 		return p.isSaved(s, streamTimeout) && p.do(op)
-	case holdsState(op.base):
-		return p.evict(op.base, streamTimeout)
+	case holdsState(spare):
+		return p.evict(spare, streamTimeout)
+	default:
+		op.Base, op.Forks = spare.id, true
 	}
-	op.Forks, op.Base = true, op.base.id
 	return p.do(op)
 }
 
 func (op ApplyPatches) commit(w *World, outcome Outcome, now time.Time) {
 	j, s := op.Job, w.sequences[op.Seq]
 	if outcome.Status != OK {
-		if w.discard(s); op.Forks {
-			w.discard(op.base)
+		w.discard(s)
+		if op.Forks {
+			w.discard(w.sequences[op.Base])
 		}
 		w.dropOverlay(j, now)
 		return
 	}
-	if op.Forks {
-		w.keepAsSnapshot(s, op.base, op.At, now)
+	if op.Base != NoSequence {
+		base := w.sequences[op.Base]
+		if op.Forks {
+			w.keepAsSnapshot(s, base, op.At, now)
+		}
+		base.conversation, j.overlay.base = s.conversation, base
+		base.idleSince = now
 	}
-	if j.overlay.base = op.base; op.base != nil {
-		op.base.conversation = s.conversation
-		op.base.idleSince = now
-	}
-	s.shiftedFrom, s.patchCells = 0, j.overlay.patchTokens
+	s.shiftedFrom, s.patched, j.overlay.sequence = 0, j.overlay, s
 	w.countBatch(j, true, outcome.Elapsed, now)
 	w.countPrefill(j, j.overlay.patchTokens)
 	w.turns.tookPatches = true
 }
 
+// patchedSequence returns the job's, or nil. A preempted job goes on in that, unless it has been evicted.
+func (j *Job) patchedSequence() *sequence {
+	if o := j.overlay; o != nil && o.sequence != nil && o.sequence.patched == o {
+		return o.sequence
+	}
+	return nil
+}
+
+// discardPatched leaves the base to stand for a job that no longer runs.
+func (w *World) discardPatched(j *Job) {
+	s := j.patchedSequence()
+	if s == nil {
+		return
+	}
+	if slot := w.slotShowing(s); slot != nil {
+		slot.sequence = j.overlay.base
+	}
+	w.discard(s)
+}
+
+func (op dropOverlay) commit(w *World, _ Outcome, now time.Time) { w.dropOverlay(op.job, now) }
+
 // dropOverlay has a job go on from its own prompt, computed exactly.
 func (w *World) dropOverlay(j *Job, now time.Time) {
-	w.requeue(j, Queued, now)
+	if j.sequence != nil {
+		w.requeue(j, Queued, now)
+	}
+	w.discardPatched(j)
 	o := j.overlay
-	if j.Result.Base = j.Tokens[:j.PromptTokens]; j.Generated == 0 {
+	if j.Generated == 0 {
 		j.Result.Cached, j.Result.Stored, j.Result.Patched = 0, 0, 0
 	}
 	j.Tokens = slices.Concat(o.prompt, j.Tokens[j.PromptTokens:])

@@ -7,7 +7,7 @@ type route struct {
 	// source has the blocks of the first pooled tokens, or is nil.
 	source *sequence
 	pooled int
-	// chunks follow those, if the job reuses chunks or state that was shifted.
+	// chunks follow those, if the job reuses chunks or state that is not exact.
 	chunks  []Chunk
 	reusing bool
 	prefix.Restore
@@ -19,6 +19,9 @@ type route struct {
 
 // route looks a job up in the pool and the cache.
 func (w *World) route(j *Job) route {
+	if s := j.patchedSequence(); s != nil {
+		return route{source: s, pooled: len(s.tokens), reusing: true, Restore: prefix.Restore{End: len(s.tokens)}}
+	}
 	r := w.routeTo(j, j.cacheable())
 	for j.outsideImages(r.End) < r.End {
 		r = w.routeTo(j, j.Tokens[:j.outsideImages(r.End)])

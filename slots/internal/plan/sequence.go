@@ -16,8 +16,10 @@ type Range struct{ From, To int }
 // Chunk is a run of a sequence's tokens that is to start at another position.
 type Chunk struct{ From, To, At int }
 
+func (c Chunk) size() int { return c.To - c.From }
+
 // end is where it is to end.
-func (c Chunk) end() int { return c.At + c.To - c.From }
+func (c Chunk) end() int { return c.At + c.size() }
 
 // sequence mirrors one of the pool's, which the engine cannot be asked about.
 type sequence struct {
@@ -40,8 +42,8 @@ type sequence struct {
 	checkpoints []int
 	// parked are the moved chunks, ascending, that wait for the tokens before them to be decoded.
 	parked []Chunk
-	// patchCells are those that patches have added. Such a sequence has no exact state, and ends with its job.
-	patchCells int
+	// patched is the overlay that has been applied, or nil. Such a sequence has no exact state, and ends with that overlay's job.
+	patched *overlay
 
 	conversation
 	saving
@@ -79,7 +81,7 @@ func (s *sequence) exact() prefix.Key {
 	return prefix.Key{Namespace: s.namespace, Tokens: s.tokens[:min(len(s.tokens), s.shiftedFrom)]}
 }
 
-func (s *sequence) isPatched() bool { return s.patchCells > 0 }
+func (s *sequence) isPatched() bool { return s.patched != nil }
 
 func (s *sequence) resumesAt(pos int) bool {
 	return pos == 0 || s.resumable.From <= pos && pos <= s.resumable.To
@@ -101,6 +103,7 @@ func (s *sequence) becomeIdle(now time.Time) {
 	if last := len(s.checkpoints) - 1; last >= 0 && s.checkpoints[last] == len(s.tokens) {
 		s.checkpoints, s.isSnapshot = s.checkpoints[:last], true
 	}
+	s.unsaved = s.unsaved && !s.isPatched()
 	s.job = nil
 	s.restore = nil
 	s.parked = nil
@@ -109,7 +112,7 @@ func (s *sequence) becomeIdle(now time.Time) {
 
 func chunkTokens(chunks []Chunk) (n int) {
 	for _, chunk := range chunks {
-		n += chunk.To - chunk.From
+		n += chunk.size()
 	}
 	return n
 }
@@ -127,7 +130,7 @@ func newSequences(n int) sequences {
 
 func (all sequences) clear(s *sequence) {
 	all.truncate(s, 0)
-	s.saving, s.patchCells = saving{}, 0
+	s.saving, s.patched = saving{}, nil
 }
 
 // truncate notes that s keeps only its first n tokens.
@@ -167,7 +170,10 @@ func (all sequences) share(s *sequence, cellsWith func(other *sequence) int) {
 // cells is the number in use, shared ones once. Images may take more, and patched sequences fewer.
 func (all sequences) cells() (n int) {
 	for _, s := range all {
-		n += len(s.tokens) + chunkTokens(s.parked) + s.patchCells - s.sharedWithEarlier
+		n += len(s.tokens) + chunkTokens(s.parked) - s.sharedWithEarlier
+		if s.isPatched() {
+			n += s.patched.patchTokens
+		}
 	}
 	return n
 }

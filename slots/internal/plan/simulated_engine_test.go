@@ -70,6 +70,10 @@ func (s *simulation) execute(op Op) (outcome Outcome) {
 		s.cache.use(op.Job.Key(), op.Score)
 	case Snapshot:
 		s.pool[op.Seq] = s.pool[op.Source].cut(op.Pos)
+	case ApplyPatches:
+		if op.Forks {
+			s.pool[op.Base] = s.pool[op.Seq].cut(op.At)
+		}
 	case Clear:
 		s.pool[op.Seq] = simulatedSequence{}
 	case Evict:

@@ -120,7 +120,8 @@ func (w *World) begin(j *Job, now time.Time) {
 		w.end(j, nil, now)
 	case !j.Idle && !j.begun:
 		j.begun, j.Result.Cached = true, j.PromptDone(len(s.tokens))+chunkTokens(s.parked)
-		if j.Result.Moved = s.shiftedFrom != notShifted || len(s.parked) > 0; j.overlay != nil {
+		j.Result.Moved = s.shiftedFrom != notShifted || len(s.parked) > 0
+		if j.overlay != nil {
 			j.Result.Patched = j.overlay.patchTokens + j.PromptTokens - j.overlay.forkAt
 		}
 		w.counters.countCached(j.Result.Tier, j.Result.Cached)

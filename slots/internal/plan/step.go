@@ -128,8 +128,9 @@ type (
 		job, awaited *Job
 		tokens       int
 	}
-	preempt struct{ job, favoured *Job }
-	drop    struct{ job *Job }
+	preempt     struct{ job, favoured *Job }
+	drop        struct{ job *Job }
+	dropOverlay struct{ job *Job }
 )
 
 // These copy state. An import or an export goes on until it has moved Bytes.
@@ -168,17 +169,20 @@ type (
 		Job        *Job
 		Seq, Image int
 	}
-	// ApplyPatches computes a job's changes into its sequence, which has At tokens. If it Forks, the empty sequence Base first gets those.
+	// ApplyPatches computes a job's changes into its sequence, which has At tokens.
+	// Base is the sequence that keeps those, or NoSequence. If it Forks, that is empty and gets them first.
 	ApplyPatches struct {
 		Job           *Job
 		Seq, At, Base int
 		Forks         bool
 		Patches       []Patch
-		base          *sequence
 	}
 	// RunTask runs the oldest task.
 	RunTask struct{ Task *Task }
 )
+
+// NoSequence stands where there is none.
+const NoSequence = -1
 
 // Span is the tokens From to To of a job.
 type Span struct {

@@ -126,7 +126,8 @@ func (w *World) Add(j *Job) {
 	if !j.Idle {
 		w.preemptIdleWork(j.ArrivedAt) // its sequence may be the one to go on from
 	}
-	if w.layOver(j); j.Idle {
+	w.seekChunks(j)
+	if j.Idle {
 		w.addIdleWork(j)
 		return
 	}
@@ -160,6 +161,12 @@ func (w *World) EndIf(reason func(*Job) error, now time.Time) {
 func (w *World) Forget(matches func(prefix.Key) bool, now time.Time) {
 	w.preemptIdleWork(now)
 	w.idleWork = slices.DeleteFunc(w.idleWork, func(j *Job) bool { return matches(j.Key()) })
+	// A base has text that its request did not send.
+	for _, j := range slices.Concat(w.waiting, w.running) {
+		if j.overlay != nil && matches(j.Key()) {
+			w.dropOverlay(j, now)
+		}
+	}
 	for _, s := range w.sequences {
 		if s.job == nil && matches(prefix.Key{Namespace: s.namespace, Tokens: s.tokens}) {
 			if slot := w.slotShowing(s); slot != nil {

@@ -6,12 +6,12 @@ import (
 )
 
 const (
-	// A search samples a run of sampleTokens from every sampleStride, so that it can afford to read a whole tree.
-	sampleTokens, sampleStride = 16, 32
+	// A search samples runs of sampleTokens, about mostSamples in the length of its prompt, so that it can afford to read a whole tree.
+	sampleTokens, shortestStride, mostSamples = 16, 32, 512
 	// A sample that the prompt lacks counts a little against its sequence, so that of two with the same text the closer wins.
 	foundScore, lackingScore = 4, -1
 
-	runHashBase = 0x9e3779b97f4a7c15
+	lacking = -1
 )
 
 // Search finds the known tokens that have most in common with a prompt, wherever in the two that stands.
@@ -19,65 +19,112 @@ type Search struct {
 	// Nearest is nil until some have been offered that have anything in common with it.
 	Nearest   []int32
 	bestScore int
-	runs      map[uint64]struct{}
-	// scores has the sum before each sample of the tokens that are being read, and after the last.
-	scores []int
+
+	prompt []int32
+	// firstAt has the position of each run of the prompt, by its hash.
+	firstAt map[uint64]int32
+	stride  int
+	// samples are those of the tokens that are being read. Each stride of the prompt is claimed by at most one, or repeats would score again.
+	samples []sample
+	claimed []bool
 }
+
+// sample was found at a position of the prompt, or is lacking. Its score includes those before it.
+type sample struct{ at, score int }
 
 // NewSearch has found nothing yet.
 func NewSearch(prompt []int32) *Search {
-	s := &Search{runs: make(map[uint64]struct{}, len(prompt)), scores: []int{0}}
-	for _, hash := range RunHashes(prompt, sampleTokens) {
-		s.runs[hash] = struct{}{}
+	stride := max(shortestStride, len(prompt)/mostSamples)
+	s := &Search{prompt: prompt, firstAt: make(map[uint64]int32, len(prompt)), stride: stride, claimed: make([]bool, len(prompt)/stride+1)}
+	for at, hash := range slices.Backward(RunHashes(prompt, sampleTokens)) {
+		s.firstAt[hash] = int32(at)
 	}
 	return s
 }
 
-// Offer considers a sequence. Of equals the first stays.
-func (s *Search) Offer(tokens []int32) {
-	if s.improves(tokens, 0) {
+// Reset forgets what has been offered.
+func (s *Search) Reset() { s.Nearest, s.bestScore = nil, 0 }
+
+// Offer reports whether a sequence is nearer than all before it.
+func (s *Search) Offer(tokens []int32) (isNearest bool) {
+	if isNearest = s.read(0, tokens); isNearest {
 		s.Nearest = tokens
 	}
+	return isNearest
 }
 
 // OfferTree considers each path from a root whose blocks are held.
 func (s *Search) OfferTree(root *Node) {
-	var path []int32
 	var nearest *Node
 	var visit func(*Node)
 	visit = func(parent *Node) {
-		// Later children first, since one that starts earlier overwrites the path that they go on from.
-		for _, node := range slices.SortedFunc(slices.Values(parent.children), func(a, b *Node) int { return cmp.Compare(b.Start, a.Start) }) {
+		children := parent.children
+		// Later ones first, since one that starts earlier drops the samples that they go on from.
+		if len(children) > 1 {
+			children = slices.SortedFunc(slices.Values(children), func(a, b *Node) int { return cmp.Compare(b.Start, a.Start) })
+		}
+		for _, node := range children {
 			if !node.Block.Held() {
 				continue
 			}
-			if path = append(path[:node.Start], node.Tokens...); s.improves(path, node.Start) {
+			if s.read(node.Start, node.Tokens) {
 				nearest = node
 			}
 			visit(node)
 		}
 	}
-	if visit(root); nearest != nil {
+	visit(root)
+	if nearest != nil {
 		s.Nearest = nearest.Path()
 	}
 }
 
-// improves scores tokens whose first so many are those of the last call, and reports whether a prefix of them beats all before.
-func (s *Search) improves(tokens []int32, unchanged int) (isBest bool) {
-	s.scores = s.scores[:unchanged/sampleStride+1]
-	for end := len(s.scores) * sampleStride; end <= len(tokens); end += sampleStride {
-		score := s.scores[len(s.scores)-1] + lackingScore
-		if _, isFound := s.runs[runHash(tokens[end-sampleTokens:end])]; isFound {
-			score += foundScore - lackingScore
+// read samples tokens that follow those before position start of the last call, and reports whether a prefix of all is the best yet.
+func (s *Search) read(start int, tokens []int32) (isBest bool) {
+	kept := (start + s.stride - 1) / s.stride
+	for _, dropped := range s.samples[kept:] {
+		if dropped.at != lacking {
+			s.claimed[dropped.at/s.stride] = false
 		}
-		if s.scores = append(s.scores, score); score > s.bestScore {
-			s.bestScore, isBest = score, true
+	}
+	s.samples = s.samples[:kept]
+	for from := kept*s.stride - start; from < len(tokens); from += s.stride {
+		last := sample{at: lacking}
+		if len(s.samples) > 0 {
+			last = s.samples[len(s.samples)-1]
+		}
+		// A run that the end of a node would cut is taken a little earlier.
+		back := max(0, min(from, from+sampleTokens-len(tokens)))
+		next := sample{s.find(tokens[from-back:min(len(tokens), from-back+sampleTokens)], back, last), last.score + lackingScore}
+		if next.at != lacking {
+			s.claimed[next.at/s.stride], next.score = true, last.score+foundScore
+		}
+		s.samples = append(s.samples, next)
+		if next.score > s.bestScore {
+			s.bestScore, isBest = next.score, true
 		}
 	}
 	return isBest
 }
 
-func runHash(run []int32) (hash uint64) {
+// find returns where the prompt has a sample whose run begins so many tokens before it: a stride after the last, or else at its first copy.
+func (s *Search) find(run []int32, back int, last sample) int {
+	isFree := func(at int) bool {
+		return at < len(s.prompt) && !s.claimed[at/s.stride] && Common(s.prompt[at-back:], run) == len(run)
+	}
+	if last.at != lacking && isFree(last.at+s.stride) {
+		return last.at + s.stride
+	}
+	if first, found := s.firstAt[RunHash(run)]; found && isFree(int(first)+back) {
+		return int(first) + back
+	}
+	return lacking
+}
+
+const runHashBase = 0x9e3779b97f4a7c15
+
+// RunHash is as one of RunHashes.
+func RunHash(run []int32) (hash uint64) {
 	for _, token := range run {
 		hash = hash*runHashBase + uint64(token)
 	}

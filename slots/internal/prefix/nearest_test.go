@@ -22,6 +22,7 @@ func TestSearchFindsThePathWithMostOfAPrompt(t *testing.T) {
 		slices.Concat(clock, system, text(3000)),
 		slices.Concat(text(5), system, trimmed, history),
 		text(4000),
+		slices.Concat(text(5), system, slices.Repeat(history[:500], 8)),
 	} {
 		for _, node := range root.Insert(path, false) {
 			node.Block.InRAM = true
@@ -32,7 +33,7 @@ func TestSearchFindsThePathWithMostOfAPrompt(t *testing.T) {
 
 	search := NewSearch(prompt)
 	search.OfferTree(root)
-	require.Less(t, len(closest)-Common(closest, search.Nearest), sampleStride)
+	require.Less(t, len(closest)-Common(closest, search.Nearest), shortestStride)
 
 	search.Offer(slices.Concat(system, text(5000)))
 	require.Equal(t, clock, search.Nearest[:5])
