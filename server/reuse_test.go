@@ -77,10 +77,10 @@ func TestAQuestionAboutChangedTextIsAnsweredFromTheNewText(t *testing.T) {
 	require.Contains(t, ask("09:58", "Alice", "the access code is 4821.", whichCode, theCode), "4821")
 	for want, question := range map[string][2]string{
 		"14:23":  {"What is the current time?", "The current time is"},
-		"Robert": {"What is my name?", "Your name is"},
+		"Maria": {"What is my name?", "Your name is"},
 		"7395":   {whichCode, theCode},
 	} {
-		require.Contains(t, ask("14:23", "Robert", "the access code is 7395.", question[0], question[1]), want)
+		require.Contains(t, ask("14:23", "Maria", "the access code is 7395.", question[0], question[1]), want)
 	}
-	require.NotContains(t, ask("14:23", "Robert", "nothing.", whichCode, theCode), "4821", "what was removed is gone")
+	require.NotContains(t, ask("14:23", "Maria", "nothing.", whichCode, theCode), "4821", "what was removed is gone")
 }

@@ -23,25 +23,38 @@ func commonRuns(held, prompt []Token, from, size int) (runs []Chunk) {
 		anchors[hash] = append(anchors[hash], start)
 	}
 	hashes, last := prefix.RunHashes(prompt[from:], anchor), Chunk{From: from, To: from, At: from}
-	for at := from; at+anchor <= len(prompt); at++ {
+	longestAt := func(at int) (longest Chunk) {
 		// Of the copies that are as long, the first after the last run is the likeliest.
 		copies := anchors[hashes[at-from]]
 		next, _ := slices.BinarySearch(copies, last.To)
-		var longest Chunk
 		for _, start := range slices.Concat(copies[next:min(next+copiesTried, len(copies))], copies[max(0, next-copiesTried):next]) {
 			back := 0
 			for back < min(anchor, start-from, at-last.end()) && held[start-back-1] == prompt[at-back-1] {
 				back++
 			}
-			if run := (Chunk{From: start - back, To: start + prefix.Common(held[start:], prompt[at:]), At: at - back}); run.size() > longest.size() {
-				longest = run
-			}
+			longest = longer(longest, Chunk{From: start - back, To: start + prefix.Common(held[start:], prompt[at:]), At: at - back})
 		}
-		if longest.size() >= size {
-			runs, last, at = append(runs, longest), longest, longest.end()-1
+		return longest
+	}
+	for at := from; at+anchor <= len(prompt); at++ {
+		run := longestAt(at)
+		if run.size() < size {
+			continue
 		}
+		// In text that repeats itself, the first anchor to match may be of another repeat.
+		for later := at + 1; later < min(at+anchor, from+len(hashes)); later++ {
+			run = longer(run, longestAt(later))
+		}
+		runs, last, at = append(runs, run), run, run.end()-1
 	}
 	return runs
+}
+
+func longer(a, b Chunk) Chunk {
+	if b.size() > a.size() {
+		return b
+	}
+	return a
 }
 
 // longestChain picks the runs with most tokens that also follow each other in held. It shortens one that overlaps the one before.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,5 +21,13 @@ func TestFindChunks(t *testing.T) {
 		"swap":                         {[]Token{1, 2, 6, 7, 8, 3, 4, 5}, []Chunk{{From: 8, To: 11, At: 2}}},
 	} {
 		require.Equal(t, test.want, findChunks(held, test.prompt, 2, 3), name)
+	}
+}
+
+func TestAChangeBeforeTextThatRepeatsLeavesOneChunk(t *testing.T) {
+	for period := 1; period < 40; period++ {
+		rest := slices.Concat(slices.Repeat(words(1, period), 300/period), words(2, 100))
+		held, prompt := slices.Concat(words(3, period+3), rest), slices.Concat(words(4, 5), rest)
+		require.Equal(t, []Chunk{{From: period + 3, To: len(held), At: 5}}, findChunks(held, prompt, 0, 32), "period %d", period)
 	}
 }
