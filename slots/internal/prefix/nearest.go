@@ -88,22 +88,32 @@ func (s *Search) read(start int, tokens []int32) (isBest bool) {
 		}
 	}
 	s.samples = s.samples[:kept]
-	for from := kept*s.stride - start; from < len(tokens); from += s.stride {
-		last := sample{at: lacking}
-		if len(s.samples) > 0 {
-			last = s.samples[len(s.samples)-1]
-		}
-		// A run that the end of a node would cut is taken a little earlier.
-		back := max(0, min(from, from+sampleTokens-len(tokens)))
+	last, from := sample{at: lacking}, kept*s.stride-start
+	if kept > 0 {
+		last = s.samples[kept-1]
+		isBest = s.beats(last, s.stride-from, tokens)
+	}
+	for ; from < len(tokens); from += s.stride {
+		// The run lies before the sample, where it can, since a child that keeps the sample may go on otherwise.
+		back := min(from, sampleTokens)
 		next := sample{s.find(tokens[from-back:min(len(tokens), from-back+sampleTokens)], back, last), last.score + lackingScore}
 		if next.at != lacking {
 			s.claimed[next.at/s.stride], next.score = true, last.score+foundScore
 		}
-		s.samples = append(s.samples, next)
-		if next.score > s.bestScore {
-			s.bestScore, isBest = next.score, true
-		}
+		s.samples, last = append(s.samples, next), next
+		isBest = s.beats(next, 0, tokens[from:]) || isBest
 	}
+	return isBest
+}
+
+// beats scores the text up to a sample. The tokens that follow it after a gap settle a tie, as between chats with short questions.
+func (s *Search) beats(last sample, gap int, following []int32) bool {
+	if last.at == lacking || last.at+gap > len(s.prompt) {
+		return false
+	}
+	score := last.score*s.stride + gap + Common(following[:min(len(following), s.stride)], s.prompt[last.at+gap:])
+	isBest := score > s.bestScore
+	s.bestScore = max(s.bestScore, score)
 	return isBest
 }
 

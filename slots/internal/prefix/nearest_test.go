@@ -44,3 +44,25 @@ func TestSearchFindsThePathWithMostOfAPrompt(t *testing.T) {
 	search.OfferTree(root)
 	require.Nil(t, search.Nearest)
 }
+
+func TestSearchTellsShortQuestionsApart(t *testing.T) {
+	random := testkit.Rand(1)
+	for length := 600; length < 640; length++ {
+		system, root := testkit.Tokens(random, length), NewRoot("")
+		var chats [][]int32
+		for range 3 {
+			chats = append(chats, slices.Concat(system, testkit.Tokens(random, 6)))
+			for _, node := range root.Insert(chats[len(chats)-1], false) {
+				node.Block.InRAM = true
+			}
+		}
+		search := NewSearch(slices.Concat(testkit.Tokens(random, 3), chats[1][5:], testkit.Tokens(random, 50)))
+		search.OfferTree(root)
+		require.Equal(t, chats[1], search.Nearest)
+		search.Reset()
+		for _, tokens := range [][]int32{system, chats[0], chats[1], chats[2]} {
+			search.Offer(tokens)
+		}
+		require.Equal(t, chats[1], search.Nearest)
+	}
+}
