@@ -16,8 +16,9 @@ import (
 const (
 	// followingTokens after a change are computed with it, since they hold much of what the old text said.
 	followingTokens = 16
-	// leadInTokens before a change start the window and recurrent layers off.
-	leadInTokens = 32
+	// leadInTokens before a change start the window and recurrent layers off. They fill a short convolution, and take the odd
+	// state of a first token. More are computed again each turn, and hardly lower the error on the test models.
+	leadInTokens = 8
 	// The prompt's tail is computed after the patches. It is the new text, if that has shortestTail, up to longestTail.
 	shortestTail, longestTail = 8, 64
 	// recurrentMemory is how far back a change must be, for recurrent layers to have had time to forget the old text.
