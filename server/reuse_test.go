@@ -76,9 +76,9 @@ func TestAQuestionAboutChangedTextIsAnsweredFromTheNewText(t *testing.T) {
 	const whichCode, theCode = "What is the access code?", "The access code is"
 	require.Contains(t, ask("09:58", "Alice", "the access code is 4821.", whichCode, theCode), "4821")
 	for want, question := range map[string][2]string{
-		"14:23":  {"What is the current time?", "The current time is"},
+		"14:23": {"What is the current time?", "The current time is"},
 		"Maria": {"What is my name?", "Your name is"},
-		"7395":   {whichCode, theCode},
+		"7395":  {whichCode, theCode},
 	} {
 		require.Contains(t, ask("14:23", "Maria", "the access code is 7395.", question[0], question[1]), want)
 	}
