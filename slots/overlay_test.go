@@ -130,3 +130,13 @@ func TestStaleTextDoesNotCutAReplyShort(t *testing.T) {
 		require.Equal(t, r.fake.cold(result.Tokens), reply.logits[len(reply.logits)-1])
 	})
 }
+
+func TestAKeystrokeBeforeASuffixCostsOnlyItself(t *testing.T) {
+	r := newRig(t, newFake("dense", 8192), Options{RAMBytes: roomy})
+	for typed := range 5 {
+		_, fresh := r.reuse(Request{Prompt: slices.Concat(words(1, 2000), words(2, 10)[:typed], words(3, 500)), ReuseChunk: 256})
+		if typed > 0 {
+			require.Equal(t, 2, fresh, "and the last token")
+		}
+	}
+}

@@ -5,13 +5,9 @@ package plan
 // the job forks off, patches the changes in, and goes on to its reply. The fork is dropped when the job ends.
 //
 // So approximate state serves one request and is never stored, and it is always one step from exact state,
-// however many turns go on from the base. This file chooses the overlay, and patch.go applies it.
+// however many turns go on from the base. seek.go finds the base, this file builds the overlay, and patch.go applies it.
 
-import (
-	"slices"
-
-	"simmer/slots/internal/prefix"
-)
+import "slices"
 
 const (
 	// followingTokens after a change are computed with it, since they hold much of what the old text said.
@@ -65,26 +61,8 @@ func (o *overlay) end() Chunk { return o.chunks[len(o.chunks)-1] }
 
 func (o *overlay) baseTokens() int { return len(o.prompt) + o.end().From - o.end().At }
 
-// seekChunks finds the cached text that a job can reuse in chunks, and chooses between an overlay and moving them.
-func (w *World) seekChunks(j *Job) {
-	if j.ReuseChunk <= 0 || j.NoCache || !w.shape.CanPatch {
-		return
-	}
-	exact, search := w.route(j), prefix.NewSearch(j.Tokens)
-	for _, s := range w.sequences {
-		if w.shape.CanShift && s.serves(j) && !s.isPatched() && search.Offer(s.tokens) {
-			j.nearestInPool = s
-		}
-	}
-	held, chunks := w.earlierTurn(j, search)
-	o, cached := w.overlayOf(j, held, chunks)
-	if o == nil || o.baseTokens()-cached+o.patchTokens+longestTail > len(j.Tokens)-exact.End {
-		return
-	}
-	// Moved state is not stored, so it must gain more than a last chunk that is too short to patch before.
-	if moved := w.withMovedChunks(j, exact); moved.pooled+chunkTokens(moved.chunks) > chunkTokens(o.chunks)+followingTokens+longestTail {
-		return
-	}
+// layOver gives a job the base for its tokens: the held ones, of which so many are cached, and then its own ending.
+func (j *Job) layOver(o *overlay, held []Token, cached int) {
 	j.Tokens = slices.Concat(held[:o.end().From], o.prompt[o.end().At:])
 	j.PromptTokens, j.Marks = len(j.Tokens), o.marksInBase()
 	j.ReuseChunk, j.nearestInPool = 0, nil
@@ -95,54 +73,6 @@ func (w *World) seekChunks(j *Job) {
 	}
 	before, _ := slices.BinarySearch(j.Marks, o.forkAt)
 	j.Marks, j.overlay = append(j.Marks[:before], o.forkAt), o
-}
-
-// earlierTurn returns the exact tokens of the job's conversation that have most of its prompt, and the chunks that it has of them.
-func (w *World) earlierTurn(j *Job, search *prefix.Search) (held []Token, chunks []Chunk) {
-	held, chunks = w.nearest(j, search)
-	if !j.isContinuedBy(chunks) {
-		// Another conversation has more of it, such as a file that both have read.
-		held, chunks = w.nearest(j, prefix.NewSearch(j.Tokens[:j.FirstQuestion.To]))
-	}
-	if !j.isContinuedBy(chunks) {
-		return nil, nil
-	}
-	return held, chunks
-}
-
-// nearest looks in the pool, in RAM and on disk. The first of its chunks is the common prefix.
-func (w *World) nearest(j *Job, search *prefix.Search) (held []Token, chunks []Chunk) {
-	search.Reset()
-	for _, s := range w.sequences {
-		if s.serves(j) {
-			search.Offer(s.exact().Tokens)
-		}
-	}
-	w.cache.Search(j.Namespace, search)
-	held = search.Nearest
-	if image := slices.IndexFunc(held, func(token Token) bool { return token < 0 }); image >= 0 {
-		held = held[:image]
-	}
-	common := prefix.Common(held, j.Tokens)
-	return held, slices.Insert(findChunks(held, j.Tokens, common, j.ReuseChunk), 0, Chunk{To: common})
-}
-
-// isContinuedBy reports whether chunks come from the job's own conversation: they have its first question, or several later messages.
-// On another's base it would be listed and erased as a part of that, and would keep that one's text after an erase.
-func (j *Job) isContinuedBy(chunks []Chunk) bool {
-	const tellingMessages = 3
-	question, messages := j.FirstQuestion, 0
-	for _, chunk := range chunks {
-		if chunk.At <= question.From && question.From < chunk.end() {
-			question.From = chunk.end()
-		}
-		for _, mark := range j.Marks {
-			if mark > max(chunk.At, question.To) && mark < chunk.end() {
-				messages++
-			}
-		}
-	}
-	return question.From >= question.To || messages >= tellingMessages
 }
 
 // overlayOf returns the overlay with most of the chunks, or nil, and how much of its base is cached.
