@@ -21,7 +21,7 @@ func draftedReply(p *process, prompt []int32) gjson.Result {
 func headPrompt(seed uint64) []int32 { return testkit.Tokens(testkit.Rand(seed), 700) }
 
 func fromHead(reply gjson.Result) float64 {
-	return reply.Get("timings.draft_sources.head.draft_n_accepted").Float() / reply.Get("timings.predicted_n").Float()
+	return reply.Get("timings.draft_head_n_accepted").Float() / reply.Get("timings.predicted_n").Float()
 }
 
 func TestEachKindOfHeadKeepsGreedyOutput(t *testing.T) {
@@ -42,7 +42,7 @@ func TestEachKindOfHeadKeepsGreedyOutput(t *testing.T) {
 			requireSameTokens(t, want.Get("completion_probabilities"), got.Get("completion_probabilities"))
 			require.Greater(t, fromHead(got), 0.1)
 			require.Equal(t, "ngram-simple,draft-"+c.kind, got.Get(`generation_settings.speculative\.types`).String())
-			require.EqualValues(t, got.Get("timings.draft_sources.head.draft_n").Int(), server.Metric(`simmer_draft_source_tokens_total{source="head"}`))
+			require.EqualValues(t, got.Get("timings.draft_head_n").Int(), server.Metric(`simmer_draft_source_tokens_total{source="head"}`))
 		})
 	}
 }
@@ -82,7 +82,8 @@ func TestASeededReplyIsTheSameEachTime(t *testing.T) {
 		require.Positive(t, fromHead(got))
 		if i > 1 {
 			require.Equal(t, want.Get("content").Str, got.Get("content").Str)
-			require.Equal(t, want.Get("timings.draft_sources").Raw, got.Get("timings.draft_sources").Raw, strconv.Itoa(i))
+			const drafts = "timings.[draft_n,draft_n_accepted,draft_head_n,draft_head_n_accepted]"
+			require.Equal(t, want.Get(drafts).Raw, got.Get(drafts).Raw, strconv.Itoa(i))
 		}
 		want = got
 	}

@@ -19,6 +19,9 @@ func TestDraftsFromTheConversationKeepGreedyOutput(t *testing.T) {
 	want, got := greedyWithProbs(plain, list+list+"1. Feed", 24), greedyWithProbs(drafting, list+list+"1. Feed", 24)
 	require.False(t, want.Get("timings.draft_n").Exists())
 	require.Positive(t, got.Get("timings.draft_n_accepted").Int())
+	for name, timing := range got.Get("timings").Map() {
+		require.Equal(t, gjson.Number, timing.Type, "%s: llama-server's timings are all numbers", name)
+	}
 	require.Equal(t, 24, requireSameTokens(t, want.Get("completion_probabilities"), got.Get("completion_probabilities")))
 	require.EqualValues(t, got.Get("timings.draft_n").Int(), drafting.Metric("simmer_draft_tokens_total"))
 	require.Equal(t, "ngram-simple", got.Get(`generation_settings.speculative\.types`).String())

@@ -21,13 +21,8 @@ type Timings struct {
 	PredictedPerSecond  float64 `json:"predicted_per_second"`
 	DraftN              int     `json:"draft_n,omitzero"`
 	DraftAccepted       *int    `json:"draft_n_accepted,omitzero"`
-	// DraftSources has those of them that drafted.
-	DraftSources map[string]draftTimings `json:"draft_sources,omitzero"`
-}
-
-type draftTimings struct {
-	DraftN        int `json:"draft_n"`
-	DraftAccepted int `json:"draft_n_accepted"`
+	// BySource has those two for each source that drafted. They are not nested, since clients take every timing for a number.
+	BySource map[string]int `json:",embed"`
 }
 
 // Timings counts the first token among the predicted ones, but not in their rate: its time is the prompt's.
@@ -36,11 +31,12 @@ func (s Summary) Timings() Timings {
 	t.PromptMS, t.PromptPerTokenMS, t.PromptPerSecond = rates(t.PromptN, s.PromptTime)
 	t.PredictedMS, t.PredictedPerTokenMS, t.PredictedPerSecond = rates(t.PredictedN-1, s.GenerateTime)
 	if s.Drafted > 0 {
-		t.DraftN, t.DraftAccepted, t.DraftSources = s.Drafted, new(s.Accepted), map[string]draftTimings{}
+		t.DraftN, t.DraftAccepted, t.BySource = s.Drafted, new(s.Accepted), map[string]int{}
 	}
 	for source, n := range s.BySource {
 		if n.Drafted > 0 {
-			t.DraftSources[slots.DraftSource(source).String()] = draftTimings{n.Drafted, n.Accepted}
+			name := "draft_" + slots.DraftSource(source).String()
+			t.BySource[name+"_n"], t.BySource[name+"_n_accepted"] = n.Drafted, n.Accepted
 		}
 	}
 	return t

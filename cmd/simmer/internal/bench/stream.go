@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 
 	"simmer/cmd/simmer/internal/api"
 )
+
+var acceptedFromSource = regexp.MustCompile(`^draft_(\w+)_n_accepted$`)
 
 // exchange is a request as it was measured. A count that the server did not report is nil.
 type exchange struct {
@@ -113,10 +116,12 @@ func (e *exchange) readCounts(event gjson.Result) {
 	}
 	read(&e.Cached, event, "timings.cache_n")
 	read(&e.Drafted, event, "timings.draft_n_accepted")
-	if sources := event.Get("timings.draft_sources"); sources.IsObject() {
-		e.DraftedBy = map[string]int{}
-		for source, counts := range sources.Map() {
-			e.DraftedBy[source] = int(counts.Get("draft_n_accepted").Int())
+	for name, count := range event.Get("timings").Map() {
+		if source := acceptedFromSource.FindStringSubmatch(name); source != nil {
+			if e.DraftedBy == nil {
+				e.DraftedBy = map[string]int{}
+			}
+			e.DraftedBy[source[1]] = int(count.Int())
 		}
 	}
 	for _, path := range []string{"usage", "message.usage", "response.usage"} {
