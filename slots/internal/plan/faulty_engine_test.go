@@ -65,7 +65,11 @@ func (e *faultyEngine) resumes(q *faultySequence, pos int) bool {
 
 func (e *faultyEngine) fork(source, target, n int) Outcome {
 	q := &e.held[source]
-	forked := faultySequence{cells: slices.Clone(q.cells[:n:len(q.cells)]), patches: q.patches}
+	forked := faultySequence{cells: slices.Clone(q.cells[:n:len(q.cells)])}
+	// The pool clears a sequence that keeps nothing.
+	if n > 0 {
+		forked.patches = q.patches
+	}
 	if e.resumes(q, n) {
 		forked.partial = Range{n, n}
 	}
