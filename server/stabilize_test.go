@@ -31,6 +31,7 @@ func TestAClockOnTheFirstLineIsMended(t *testing.T) {
 		remedy func(*setup)
 		most   float64
 	}{
+		"cache-reuse":       {"dense", func(s *setup) { s.CacheReuse = 32 }, 1.15},
 		"stabilize":         {"dense", func(s *setup) { s.StabilizeVolatile = true }, 1.3},
 		"stabilize, hybrid": {"hybrid", func(s *setup) { s.StabilizeVolatile = true }, 1.3},
 	} {
